@@ -1,0 +1,1 @@
+"""The environment and inbox.toml, validated. Pure: no Flask, no database."""

@@ -1,0 +1,47 @@
+"""Settings that differ between machines. They come from the environment, or a .env file."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from dotenv import load_dotenv
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import ArgumentError
+
+from app.config.errors import ConfigError
+
+
+@dataclass(frozen=True)
+class Environment:
+    config_path: Path
+    database_url: URL
+    redis_url: str | None = field(default=None, repr=False)
+    admin_token: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def read(cls) -> "Environment":
+        load_dotenv(".env", encoding="utf-8-sig")
+        config_path = Path(os.environ.get("INBOX_CONFIG") or "inbox.toml").absolute()
+        load_dotenv(config_path.with_name(".env"), encoding="utf-8-sig")
+        return cls(
+            config_path,
+            database_url(os.environ.get("DATABASE_URL") or f"sqlite:///{config_path.with_name('inbox.db')}"),
+            os.environ.get("REDIS_URL") or None,
+            os.environ.get("INBOX_ADMIN_TOKEN") or None,
+        )
+
+
+def database_url(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise ConfigError(f"DATABASE_URL is not a URL. {_EXAMPLES}") from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        # SQLAlchemy would pick psycopg 3 for the one name, and doesn't know the other.
+        return url.set(drivername="postgresql+psycopg2")
+    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
+        return url.set(database=str(Path(url.database).absolute()))
+    raise ConfigError(f"DATABASE_URL must name PostgreSQL or a SQLite file. {_EXAMPLES}")
+
+
+_EXAMPLES = "Write postgresql://user:password@host/name or sqlite:///inbox.db"

@@ -1,0 +1,77 @@
+"""Reads inbox.toml, and checks what no single table can check alone."""
+
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import Field, ValidationError
+
+from app.config.errors import ConfigError, explain
+from app.config.handlers import HandlerSettings
+from app.config.sources import SourceSettings, build_sources
+from app.config.tuning import Retry, Worker
+from app.providers.profile import Profile
+from app.providers.source import Source
+from app.text.schema import Name, Table, suggest
+
+
+class Settings(Table):
+    """The file, as written."""
+
+    providers: dict[Name, Profile] = Field(default_factory=dict)
+    sources: dict[Name, SourceSettings] = Field(min_length=1)
+    handlers: dict[Name, HandlerSettings] = Field(default_factory=dict)
+    retry: Retry = Field(default_factory=Retry)
+    worker: Worker = Field(default_factory=Worker)
+
+
+@dataclass(frozen=True)
+class Config:
+    folder: Path
+    settings: Settings
+    sources: dict[str, Source]
+
+
+def load_config(path: Path, *, secrets: bool = True) -> Config:
+    """Without `secrets`, keys aren't read: enough for a command that verifies and signs nothing."""
+    try:
+        settings = Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        sources = build_sources(settings.sources, settings.providers, path.parent, secrets=secrets)
+        for name, handler in settings.handlers.items():
+            _check_handler(f"handlers.{name}", handler, sources)
+    except FileNotFoundError:
+        raise ConfigError(
+            f"{path} does not exist. Set INBOX_CONFIG, or run `flask inbox serve` to get a starter."
+        ) from None
+    except UnicodeDecodeError as error:
+        raise ConfigError(f"{path} is not UTF-8 (at byte {error.start}). Save it as UTF-8.") from None
+    except ValidationError as error:
+        raise ConfigError(f"{path}:\n  {explain(error)}") from None
+    except (OSError, tomllib.TOMLDecodeError, ConfigError) as error:
+        raise ConfigError(f"{path}:\n  {error}") from None
+    return Config(path.parent, settings, sources)
+
+
+def _check_handler(key: str, handler: HandlerSettings, sources: dict[str, Source]) -> None:
+    if handler.source not in sources:
+        raise ConfigError(
+            f"{key}.source: no source is named {handler.source!r}. {suggest(handler.source, sources)}"
+        )
+    lifecycles = sources[handler.source].lifecycles
+    if handler.lifecycle:
+        if handler.lifecycle not in lifecycles:
+            hint = suggest(handler.lifecycle, lifecycles)
+            raise ConfigError(f"{key}.lifecycle: the source has no lifecycle {handler.lifecycle!r}. {hint}")
+        lifecycles = {handler.lifecycle: lifecycles[handler.lifecycle]}
+    if handler.on != "event" and not lifecycles:
+        raise ConfigError(f'{key}.on: "{handler.on}" needs a lifecycle. Give the source one, or use "event".')
+    for state in handler.states or ():
+        if not any(lifecycle.states_named(state) for lifecycle in lifecycles.values()):
+            known = {
+                name
+                for each in lifecycles.values()
+                for name in [*each.places, *(f"@{g}" for g in each.groups)]
+            }
+            raise ConfigError(
+                f"{key}.states: no lifecycle of the source has {state!r}. {suggest(state, known)}"
+            )

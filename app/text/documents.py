@@ -1,0 +1,85 @@
+"""JSON in and out, with large integers and decimal amounts kept exact."""
+
+import json
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+MAX_NESTING = 100
+
+
+class Malformed(ValueError):
+    """A document or one of its fields can't be read. The message never quotes the document."""
+
+
+def parse_json(data: bytes | str) -> Any:
+    try:
+        document = json.loads(data, parse_float=Decimal, parse_constant=Decimal)
+    except json.JSONDecodeError as error:
+        raise Malformed(f"not valid JSON: {error}") from None
+    except UnicodeDecodeError as error:
+        raise Malformed(f"not valid UTF-8 at byte {error.start}") from None
+    except (ValueError, ArithmeticError):
+        raise Malformed("a number in the JSON is too large") from None
+    except RecursionError:
+        raise Malformed(_TOO_DEEP) from None
+    # Each level takes two characters, and most documents have few brackets in all.
+    brackets = data.count(b"{") + data.count(b"[") if isinstance(data, bytes) else len(data) // 2
+    if brackets > MAX_NESTING and _is_too_deep(document):
+        raise Malformed(_TOO_DEEP)
+    return document
+
+
+_TOO_DEEP = f"the JSON is nested deeper than {MAX_NESTING} levels"
+
+
+def _is_too_deep(document: Any) -> bool:
+    level = [[document]]
+    for _ in range(MAX_NESTING + 1):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+            if isinstance(child, dict | list)
+        ]
+    return bool(level)
+
+
+def dump_json(value: Any, indent: int | None = None) -> str:
+    """ASCII-only JSON, so it is safe on a terminal and holds any string, lone surrogates included."""
+    compact = msgspec.json.encode(_encodable(value))
+    if indent is None:
+        return compact.decode()
+    return msgspec.json.format(compact, indent=indent).decode()
+
+
+def _encodable(value: Any) -> Any:
+    if isinstance(value, str):
+        return msgspec.Raw(json.dumps(value))
+    if isinstance(value, Decimal):
+        return msgspec.Raw(str(value)) if value.is_finite() else str(value)
+    if isinstance(value, dict):
+        members = (f"{json.dumps(str(key))}:{dump_json(member)}" for key, member in value.items())
+        return msgspec.Raw("{" + ",".join(members) + "}")
+    if isinstance(value, list | tuple):
+        return [_encodable(member) for member in value]
+    return value
+
+
+def parse_time(value: Any) -> datetime | None:
+    """An RFC 3339 time, or Unix seconds, in UTC. A time without an offset is taken as UTC."""
+    if value is None or value == "":
+        return None
+    try:
+        if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
+            moment = datetime.fromisoformat(value.upper().removesuffix(" UTC"))
+            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        if not isinstance(value, bool):
+            seconds = float(value)
+            # As seconds, this would be after the year 5000; some senders count milliseconds.
+            return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC)
+    except (ValueError, TypeError, OverflowError, OSError):
+        pass
+    raise Malformed("is not an RFC 3339 time or Unix seconds")

@@ -1,0 +1,41 @@
+"""What every table of inbox.toml, and of a provider's profile, is validated with."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
+from pydantic_core import core_schema
+
+from app.text.queries import Path, Wildcards
+
+
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, table: Any) -> Any:
+        for key in table if isinstance(table, dict) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+        return table
+
+
+def suggest(mistake: str, choices: Iterable[str]) -> str:
+    known = sorted(choices)
+    if close := difflib.get_close_matches(mistake, known, n=1):
+        return f"Did you mean {close[0]!r}?"
+    return f"Choose from: {', '.join(known)}." if known else "None is defined."
+
+
+def _built_by(build: Any, given: core_schema.CoreSchema) -> GetPydanticSchema:
+    return GetPydanticSchema(lambda *_: core_schema.no_info_after_validator_function(build, given))
+
+
+JmesPath = Annotated[Path, _built_by(Path, core_schema.str_schema())]
+EventTypes = Annotated[
+    Wildcards, _built_by(Wildcards, core_schema.list_schema(core_schema.str_schema(), min_length=1))
+]
+# Names of sources, handlers and lifecycles stand in URLs, labels and commands unescaped.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-import msgspec
+import simplejson
 
 MAX_NESTING = 100
 
@@ -16,7 +16,8 @@ class Malformed(ValueError):
 
 def parse_json(data: bytes | str) -> Any:
     try:
-        document = json.loads(data, parse_float=Decimal, parse_constant=Decimal)
+        # NaN and Infinity aren't JSON, but some senders write them: they are kept as text.
+        document = json.loads(data, parse_float=Decimal, parse_constant=str)
     except json.JSONDecodeError as error:
         raise Malformed(f"not valid JSON: {error}") from None
     except UnicodeDecodeError as error:
@@ -49,23 +50,12 @@ def _is_too_deep(document: Any) -> bool:
 
 def dump_json(value: Any, indent: int | None = None) -> str:
     """ASCII-only JSON, so it is safe on a terminal and holds any string, lone surrogates included."""
-    compact = msgspec.json.encode(_encodable(value))
-    if indent is None:
-        return compact.decode()
-    return msgspec.json.format(compact, indent=indent).decode()
-
-
-def _encodable(value: Any) -> Any:
-    if isinstance(value, str):
-        return msgspec.Raw(json.dumps(value))
-    if isinstance(value, Decimal):
-        return msgspec.Raw(str(value)) if value.is_finite() else str(value)
-    if isinstance(value, dict):
-        members = (f"{json.dumps(str(key))}:{dump_json(member)}" for key, member in value.items())
-        return msgspec.Raw("{" + ",".join(members) + "}")
-    if isinstance(value, list | tuple):
-        return [_encodable(member) for member in value]
-    return value
+    return simplejson.dumps(
+        value,
+        indent=indent,
+        separators=(",", ": " if indent else ":"),
+        default=lambda moment: moment.isoformat().replace("+00:00", "Z"),
+    )
 
 
 def parse_time(value: Any) -> datetime | None:

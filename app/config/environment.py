@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 from dotenv import load_dotenv
 from sqlalchemy import URL, make_url
@@ -14,7 +15,7 @@ from app.config.errors import ConfigError
 @dataclass(frozen=True)
 class Environment:
     config_path: Path
-    database_url: URL
+    database: str = field(repr=False)
     redis_url: str | None = field(default=None, repr=False)
     admin_token: str | None = field(default=None, repr=False)
 
@@ -25,7 +26,7 @@ class Environment:
         load_dotenv(config_path.with_name(".env"), encoding="utf-8-sig")
         return cls(
             config_path,
-            database_url(os.environ.get("DATABASE_URL") or f"sqlite:///{config_path.with_name('inbox.db')}"),
+            os.environ.get("DATABASE_URL") or f"sqlite:///{quote(str(config_path.with_name('inbox.db')))}",
             os.environ.get("REDIS_URL") or None,
             os.environ.get("INBOX_ADMIN_TOKEN") or None,
         )

@@ -1,0 +1,39 @@
+from typing import Any
+
+import click
+from sqlalchemy.exc import DBAPIError
+
+from app.cli import reading, recovery, roles, send
+from app.config.errors import ConfigError
+from app.inbox import Inbox
+from app.operate.errors import Impossible, NotFound
+from app.storage.database import Busy, describe
+from app.text.safety import printable
+
+
+class _Commands(click.Group):
+    """Turns the failures that a user can mend into one clear message."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        inbox = ctx.meta["inbox"] = Inbox()
+        try:
+            return super().invoke(ctx)
+        except ConfigError as error:
+            raise click.ClickException(str(error)) from None
+        except (NotFound, Impossible, Busy) as error:
+            raise click.ClickException(printable(str(error))) from None
+        except DBAPIError as error:
+            is_down = inbox.database.is_outage(error)
+            advice = "Is it running, and is DATABASE_URL right?" if is_down else "Has `flask db upgrade` been run?"
+            raise click.ClickException(f"the database failed: {printable(describe(error))}\n{advice}") from None
+
+
+inbox_commands = _Commands("inbox", help="Run, inspect and repair the webhook inbox.")
+for module in (roles, send, reading, recovery):
+    for command in module.COMMANDS:
+        inbox_commands.add_command(command)
+
+
+def main() -> None:
+    """The `webhook-inbox` script. Unlike `flask`, it isn't misled by an app.py in the current folder."""
+    inbox_commands()

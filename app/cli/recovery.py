@@ -1,0 +1,107 @@
+"""replay, discard, pause and resume."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import click
+from sqlalchemy import ColumnElement
+
+from app.cli.options import operator, pass_inbox, selection_options
+from app.inbox import Inbox
+from app.operate import actions
+from app.operate.selection import Selection, count, find_event, pages
+from app.text.safety import printable
+
+_dry_run_option = click.option("--dry-run", is_flag=True, help="Only count the events.")
+_yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask before acting on many events.")
+
+
+@click.command()
+@click.argument("event_id", required=False)
+@selection_options
+@click.option("--force", is_flag=True, help="Also run handlers that have succeeded, except `first` ones.")
+@_dry_run_option
+@_yes_option
+@pass_inbox
+def replay(inbox: Inbox, event_id: str | None, selection: Selection, force: bool, dry_run: bool, yes: bool) -> None:
+    """Process stored events again, under today's configuration: one, or all that match the filters."""
+    database = inbox.database
+    if event := _single(inbox, event_id, selection, dry_run):
+        queued = actions.replay_one(database, event, operator(), force=force)
+        click.echo(printable(f"{event_id} is {'queued for replay' if queued else 'waiting for a worker already'}."))
+    else:
+        condition = replace(selection, event_id=event_id).condition()
+        if pruned := count(database, condition & ~actions.HAS_BODY):
+            click.echo(f"Leaving out {_events(pruned)} whose bodies have been pruned.")
+        _in_bulk(inbox, condition & actions.REPLAYABLE, "replay", dry_run, yes, lambda ids: actions.replay(database, ids, operator(), force=force))
+
+
+@click.command()
+@click.argument("event_id", required=False)
+@selection_options
+@_dry_run_option
+@_yes_option
+@pass_inbox
+def discard(inbox: Inbox, event_id: str | None, selection: Selection, dry_run: bool, yes: bool) -> None:
+    """Give up on dead or quarantined events: one, or all that match the filters."""
+    if event := _single(inbox, event_id, selection, dry_run):
+        actions.discard_one(inbox.database, event, operator())
+        click.echo(printable(f"{event_id} is discarded."))
+    else:
+        condition = replace(selection, event_id=event_id).condition() & actions.DISCARDABLE
+        _in_bulk(inbox, condition, "discard", dry_run, yes, lambda ids: actions.discard(inbox.database, ids, operator()))
+
+
+def _single(inbox: Inbox, event_id: str | None, selection: Selection, dry_run: bool) -> int | None:
+    """The event's row, if the command is to act on one event."""
+    if event_id is None:
+        if selection == Selection():
+            raise click.UsageError("Give an event ID, or a filter such as --status dead.")
+        return None
+    if selection != Selection(selection.source):
+        raise click.UsageError("An event ID takes no filter but --source.")
+    event = find_event(inbox.database, event_id, selection.source)
+    return None if dry_run else event
+
+
+def _in_bulk(
+    inbox: Inbox, condition: ColumnElement[bool], verb: str, dry_run: bool, yes: bool, act: Callable[[Sequence[int]], int]
+) -> None:
+    total = count(inbox.database, condition)
+    if dry_run or not total:
+        click.echo(f"Would {verb} {_events(total)}." if dry_run else f"No events to {verb}.")
+        return
+    if not yes:
+        click.confirm(f"{verb.capitalize()} {_events(total)}?", abort=True)
+    done = 0
+    with click.progressbar(length=total, show_pos=True, file=sys.stderr) as progress:
+        for page in pages(inbox.database, condition):
+            done += act(page)
+            progress.update(len(page))
+    click.echo(f"{verb.capitalize()}ed {_events(done)}.")
+
+
+def _events(number: int) -> str:
+    return f"{number} event{'' if number == 1 else 's'}"
+
+
+@click.command()
+@click.argument("source")
+@pass_inbox
+def pause(inbox: Inbox, source: str) -> None:
+    """Hold a source's events. Its deliveries are still stored and acknowledged."""
+    actions.pause(inbox, source, operator())
+    click.echo(f"{source} is paused.")
+
+
+@click.command()
+@click.argument("source")
+@pass_inbox
+def resume(inbox: Inbox, source: str) -> None:
+    """Process a paused source's events again."""
+    actions.resume(inbox, source)
+    click.echo(f"{source} is running.")
+
+
+COMMANDS = (replay, discard, pause, resume)

@@ -1,0 +1,85 @@
+"""serve, relay and migrate."""
+
+import os
+import shlex
+import signal
+import sys
+from pathlib import Path
+
+import click
+
+from app.cli.options import pass_inbox
+from app.cli.send import DEFAULT_URL
+from app.cli.supervisor import STOP_SIGNALS, Supervisor
+from app.config.errors import ConfigError
+from app.config.starter import write_starter
+from app.inbox import Inbox
+from app.process.handlers import load_handlers
+from app.telemetry.log import log
+
+
+@click.command()
+@click.option("--bind", metavar="HOST:PORT", default="127.0.0.1:8000", show_default=True)
+@pass_inbox
+def serve(inbox: Inbox, bind: str) -> None:
+    """Migrate, then run the web server, the relay and a worker."""
+    from app.storage import schema
+
+    host, _, port = bind.rpartition(":")
+    if not host or not port.isdecimal() or not 0 < int(port) < 65536:
+        raise click.BadParameter("write it as HOST:PORT, such as 127.0.0.1:8000", param_hint="--bind")
+    config_path = inbox.environment.config_path
+    if not config_path.exists() and not os.environ.get("INBOX_CONFIG"):
+        write_starter(config_path)
+        click.echo(f"Wrote a starter {config_path.name}, and its secrets in .env.", err=True)
+    load_handlers(inbox.config)
+    schema.upgrade(inbox.database)
+    inbox.database.engine.dispose()
+    raise SystemExit(Supervisor(inbox, host, int(port)).run(lambda url: _greet(inbox, url)))
+
+
+def _greet(inbox: Inbox, url: str) -> None:
+    program = Path(sys.argv[0])
+    is_on_path = str(program.parent) in os.get_exec_path() or program.suffix == ".py"
+    name = "webhook-inbox" if program.name == "webhook-inbox" else "flask"
+    command = name if is_on_path else shlex.quote(min(str(program), os.path.relpath(program), key=len))
+    command += " inbox" if name == "flask" else ""
+    source = next(iter(inbox.config.sources))
+    elsewhere = "" if url == DEFAULT_URL else f" --url {url}"
+    click.echo(
+        f"\nWebhook Inbox is listening at {url}/webhooks/{source}\n\n"
+        "In another terminal, in this folder:\n\n"
+        f"  {command} send {source} --resource order-1{elsewhere}\n"
+        f"  {command} resource {source} order-1\n\n"
+        "Ctrl-C stops it.\n",
+        err=True,
+    )
+
+
+@click.command()
+@pass_inbox
+def relay(inbox: Inbox) -> None:
+    """Publish committed events' IDs to Redis, until stopped."""
+    from app.relay.broker import make_celery
+    from app.relay.role import RelayRole
+
+    if not inbox.environment.redis_url:
+        raise ConfigError("a relay of its own needs REDIS_URL. Without Redis, `flask inbox serve` runs one for you.")
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    role = RelayRole(inbox, make_celery(inbox.environment))
+    log("role", role="relay", state="started")
+    signal.sigwait(STOP_SIGNALS)
+    role.stop()
+
+
+@click.command()
+@pass_inbox
+def migrate(inbox: Inbox) -> None:
+    """Create or upgrade the tables, as `flask db upgrade` does."""
+    from app.storage import schema
+
+    schema.upgrade(inbox.database)
+    click.echo("The database is up to date.")
+
+
+COMMANDS = (serve, relay, migrate)

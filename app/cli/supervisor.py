@@ -1,0 +1,113 @@
+"""Runs the roles as child processes for `serve`, and starts again any that dies."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+
+from app.inbox import Inbox
+from app.operate.errors import Impossible
+from app.storage.sqlite import SQLite
+from app.telemetry.log import log
+
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
+# With -P, a user's app.py or tasks.py in the current folder doesn't hide ours.
+_PYTHON = (sys.executable, "-P", "-m")
+_PACKAGES = Path(__file__).parents[2]
+
+
+class Supervisor:
+    def __init__(self, inbox: Inbox, host: str, port: int) -> None:
+        self._inbox = inbox
+        self._address = host.strip("[]"), port
+        self._reachable_at = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host) + f":{port}"
+        self._commands = {
+            "web": ["gunicorn", "-c", "python:app.gunicorn_conf", "--bind", f"{host}:{port}", "--log-level", "warning"],
+            "worker": ["tasks"],
+        }
+        if isinstance(inbox.database, SQLite):
+            # More would only queue for the one write lock.
+            self._commands["web"] += ["--workers", "1"]
+        self._commands["web"].append("wsgi:app")
+        if inbox.environment.redis_url:
+            self._commands["relay"] = ["app.cli", "relay"]
+        self._children: dict[str, subprocess.Popen[bytes]] = {}
+        self._stop_requests = 0
+
+    def run(self, on_ready: Callable[[str], None]) -> int:
+        """Until a signal asks it to stop. Returns the exit code."""
+        self._check_address()
+        for number in STOP_SIGNALS:
+            # Under nohup, a hang-up is to be ignored.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                signal.signal(number, self._request_stop)
+        is_ready = False
+        try:
+            for role in self._commands:
+                self._start(role)
+            while not self._stop_requests:
+                for role, child in self._children.items():
+                    if child.poll() is not None:
+                        if role == "web" and not is_ready:
+                            return 1
+                        log("role", role=role, state="restarting", exit_code=child.returncode)
+                        self._start(role)
+                if not is_ready and (is_ready := self._answers()):
+                    on_ready(f"http://{self._reachable_at}")
+                time.sleep(0.25)
+            return 0
+        finally:
+            self._stop()
+
+    def _request_stop(self, *_: object) -> None:
+        self._stop_requests += 1
+
+    def _check_address(self) -> None:
+        family = socket.AF_INET6 if ":" in self._address[0] else socket.AF_INET
+        try:
+            socket.create_server(self._address, family=family).close()
+        except OSError as error:
+            raise Impossible(f"can't listen there: {error.strerror}. Choose another address with --bind.") from None
+
+    def _start(self, role: str) -> None:
+        from celery.platforms import set_pdeathsig
+
+        environment = {
+            "INBOX_CONFIG": str(self._inbox.environment.config_path),
+            "DATABASE_URL": self._inbox.database.engine.url.render_as_string(hide_password=False),
+        }
+        self._children[role] = subprocess.Popen(
+            [*_PYTHON, *self._commands[role]],
+            env=os.environ | environment,
+            # gunicorn imports from its folder first, whatever -P says.
+            cwd=_PACKAGES if role == "web" else None,
+            stdin=subprocess.DEVNULL,
+            # Ctrl-C reaches only us, so the children get the signal that drains them, also if we are killed.
+            start_new_session=True,
+            preexec_fn=lambda: set_pdeathsig("SIGTERM"),
+        )
+
+    def _answers(self) -> bool:
+        connection = HTTPConnection(self._reachable_at, timeout=1)
+        try:
+            connection.request("GET", "/healthz")
+            return connection.getresponse().status == 200
+        except (OSError, HTTPException):
+            return False
+        finally:
+            connection.close()
+
+    def _stop(self) -> None:
+        for child in self._children.values():
+            child.terminate()
+        while running := [child for child in self._children.values() if child.poll() is None]:
+            # A second Ctrl-C doesn't wait. What it cuts short is rolled back, and runs again later.
+            if self._stop_requests > 1:
+                for child in running:
+                    os.killpg(child.pid, signal.SIGKILL)
+            time.sleep(0.05)

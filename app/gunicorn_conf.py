@@ -1,0 +1,39 @@
+"""gunicorn's settings: `gunicorn -c python:app.gunicorn_conf wsgi:app`.
+
+The master must not import the application: gevent patches the standard library after the fork.
+"""
+
+import os
+import sys
+from typing import Any
+
+# gevent, because a stalled sender then costs a socket and not a thread.
+worker_class = "gevent"
+workers = int(os.environ.get("WEB_CONCURRENCY") or min(os.cpu_count() or 1, 8))
+worker_connections = 2000
+# Also how long a sender may take over its headers.
+keepalive = 10
+# The usual orchestrators kill after 30 s.
+graceful_timeout = 25
+http_parser = "fast"
+# Each new instance on a machine would take over the last one's socket.
+control_socket_disable = True
+# Forwarding headers are not trusted, from anyone.
+forwarded_allow_ips = ""
+
+
+def post_worker_init(worker: Any) -> None:
+    from app.config.errors import ConfigError
+    from app.web.role import start
+
+    try:
+        worker.pulse = start(worker.wsgi)
+    except ConfigError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        # gunicorn's code for a worker that can't boot: the master stops, rather than start it again.
+        sys.exit(3)
+
+
+def worker_exit(_server: Any, worker: Any) -> None:
+    if pulse := getattr(worker, "pulse", None):
+        pulse.stop()

@@ -1,0 +1,88 @@
+"""Replay, discard, pause and resume. Each is safe to repeat, and to race with a worker."""
+
+from collections.abc import Iterable, Sequence
+
+from sqlalchemy import Connection, delete, exists, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from app.inbox import Inbox
+from app.operate.errors import Impossible, NotFound
+from app.storage import outbox
+from app.storage.database import Database
+from app.storage.sql import NOW, among, insert_given, integers, rows
+from app.storage.tables import Status, actions, deliveries, events, pauses
+from app.text.safety import storable
+from app.text.schema import suggest
+
+HAS_BODY = exists().where(deliveries.c.id == events.c.delivery_id)
+# One that is `received` is on its way to a worker already.
+REPLAYABLE = (events.c.status != Status.RECEIVED) & HAS_BODY
+DISCARDABLE = events.c.status.in_([Status.DEAD, Status.QUARANTINED])
+
+_RECORD = insert_given(actions.c.event, actions.c.action, actions.c.operator, at=NOW)
+
+
+def replay(database: Database, ids: Sequence[int], operator: str, *, force: bool = False) -> int:
+    """Sends those that can be replayed through the outbox again, and returns how many."""
+    with database.write() as connection:
+        query = select(events.c.id, events.c.source).where(among(events.c.id, integers(ids)), REPLAYABLE)
+        chosen = {row.id: row.source for row in connection.execute(query.order_by(events.c.id))}
+        if chosen:
+            # The outbox before the events, as the worker does it, or the two could deadlock.
+            outbox.requeue(connection, chosen, force)
+            connection.execute(
+                update(events).where(among(events.c.id, integers(list(chosen)))).values(status=Status.RECEIVED, reason=None)
+            )
+            _record(connection, chosen, "replay --force" if force else "replay", operator)
+    database.wake_relay()
+    return len(chosen)
+
+
+def replay_one(database: Database, event: int, operator: str, *, force: bool = False) -> bool:
+    """False if it was waiting for a worker anyway."""
+    with database.connect() as connection:
+        if not connection.scalar(select(HAS_BODY).select_from(events).where(events.c.id == event)):
+            raise Impossible("the event's body has been pruned, so it can't be replayed")
+    return bool(replay(database, [event], operator, force=force))
+
+
+def discard(database: Database, ids: Sequence[int], operator: str) -> int:
+    """Takes dead and quarantined events off the queue. They keep their receipts, and can still be replayed."""
+    statement = update(events).where(among(events.c.id, integers(ids)), DISCARDABLE).returning(events.c.id)
+    with database.write() as connection:
+        discarded = connection.scalars(statement.values(status=Status.DISCARDED, processed_at=NOW)).all()
+        _record(connection, discarded, "discard", operator)
+    return len(discarded)
+
+
+def discard_one(database: Database, event: int, operator: str) -> None:
+    if not discard(database, [event], operator):
+        with database.connect() as connection:
+            status = connection.scalar(select(events.c.status).where(events.c.id == event))
+        if status != Status.DISCARDED:
+            raise Impossible(f"only dead and quarantined events can be discarded, and this one is {status}")
+
+
+def pause(inbox: Inbox, source: str, operator: str) -> None:
+    """Its deliveries are still stored and acknowledged; its events wait."""
+    _check_source(inbox, source)
+    with inbox.database.write() as connection:
+        connection.execute(insert(pauses).values(channel=source, at=NOW, operator=storable(operator)).on_conflict_do_nothing())
+
+
+def resume(inbox: Inbox, source: str) -> None:
+    with inbox.database.write() as connection:
+        was_paused = connection.execute(delete(pauses).where(pauses.c.channel == storable(source))).rowcount
+    if not was_paused:
+        _check_source(inbox, source)
+    inbox.database.wake_relay()
+
+
+def _check_source(inbox: Inbox, source: str) -> None:
+    sources = inbox.config_without_secrets.sources
+    if source not in sources:
+        raise NotFound(f"no source is named {source!r}. {suggest(source, sources)}")
+
+
+def _record(connection: Connection, ids: Iterable[int], action: str, operator: str) -> None:
+    connection.execute(_RECORD, rows([{"event": each, "action": action, "operator": storable(operator)} for each in ids]))

@@ -1,0 +1,166 @@
+"""Claimed events, read from their stored bytes under today's configuration."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct, field
+from sqlalchemy import Row, Text, bindparam, case, func, select
+
+from app.accept.arrival import unknown_version
+from app.process.handlers import Handler
+from app.providers.source import Source
+from app.ranks.lifecycle import Lifecycle, Reading, UnknownState
+from app.storage.database import Database
+from app.storage.sql import among, integers
+from app.storage.tables import Lane, Reason, deliveries, events
+from app.text.documents import Malformed
+
+# Bodies up to this size come with their events. Larger ones are fetched in turn, to bound memory.
+_SMALL_BODY = 16_384
+_BYTES_AT_ONCE = 2_000_000
+
+
+class Stored(Struct):
+    """The columns of an event that the worker reads."""
+
+    id: int
+    source: str
+    event_id: str
+    event_type: str
+    resource_id: str | None
+    sent_resource_id: str | None
+    spec_version: str | None
+    occurred_at: datetime | None
+    received_at: datetime
+    delivery_id: int
+    position: int | None
+    handled: str | None
+    lifecycle: str | None
+    outcome: str | None
+    previous_state: str | None
+    decided_by: str | None
+
+
+class Body(Struct):
+    raw: bytes
+    headers: dict[str, str]
+    payloads: list[Any] | None = None
+
+
+class Job(Struct, eq=False):
+    event: Stored
+    lane: Lane
+    failures: int
+    crashes: int
+    replay: bool
+    force: bool
+    source: Source | None = None
+    body: Body | None = None
+    payload: Any = None
+    lifecycle_name: str | None = None
+    lifecycle: Lifecycle | None = None
+    reading: Reading | None = None
+    # Those whose filters it passes. Which of them run depends on how it ranks.
+    handlers: list[Handler] = field(default_factory=list)
+    quarantine: tuple[Reason, str] | None = None
+
+    @property
+    def resource_id(self) -> str | None:
+        if self.reading:
+            return self.reading.resource_id
+        return self.event.sent_resource_id or self.event.resource_id
+
+    @property
+    def needs_confirming(self) -> bool:
+        return self.source is not None and self.source.confirm is not None
+
+    @property
+    def is_quick(self) -> bool:
+        return not self.needs_confirming and all(handler.is_quick for handler in self.handlers)
+
+
+_SIZE = func.length(deliveries.c.body)
+_EVENTS = (
+    select(
+        *(events.c[name] for name in Stored.__struct_fields__),
+        deliveries.c.headers,
+        case((events.c.position.is_(None) & (_SIZE <= _SMALL_BODY), deliveries.c.body)),  # noqa: SIM300
+    )
+    .outerjoin_from(events, deliveries, deliveries.c.id == events.c.delivery_id)
+    .where(among(events.c.id, bindparam("events", type_=Text)))
+    .order_by(events.c.id)
+)
+_BODY = select(deliveries.c.body).where(deliveries.c.id == bindparam("id"))
+_decode_headers = msgspec.json.Decoder(dict[str, str]).decode
+
+
+class Reader:
+    def __init__(self, database: Database, sources: dict[str, Source], handlers: dict[str, list[Handler]]) -> None:
+        self._database = database
+        self._sources = sources
+        self._handlers = handlers
+        # A batch's items span messages, and parsing it for each would cost the square of its size.
+        self._last_batch: tuple[int, Body] | None = None
+
+    def read(self, claims: Sequence[Row[Any]]) -> Iterator[list[Job]]:
+        """In arrival order, a memory's worth at a time."""
+        claimed = {claim[0]: claim[1:] for claim in claims}
+        with self._database.connect() as connection:
+            found = connection.execute(_EVENTS, {"events": integers(list(claimed))}).all()
+        jobs, size = [], 0
+        for *columns, headers, small_body in found:
+            event = Stored(*columns)
+            job = Job(event, *claimed[event.id])
+            if self._last_batch and self._last_batch[0] == event.delivery_id:
+                job.body = self._last_batch[1]
+            elif headers is not None:
+                job.body = Body(self._fetch(event) if small_body is None else small_body, _decode_headers(headers))
+                size += len(job.body.raw)
+                if event.position is not None:
+                    self._last_batch = event.delivery_id, job.body
+            self._interpret(job)
+            jobs.append(job)
+            if size > _BYTES_AT_ONCE:
+                yield jobs
+                jobs, size = [], 0
+        if jobs:
+            yield jobs
+
+    def _fetch(self, event: Stored) -> bytes:
+        with self._database.connect() as connection:
+            body: bytes = connection.execute(_BODY, {"id": event.delivery_id}).scalar_one()
+        return body
+
+    def _interpret(self, job: Job) -> None:
+        job.source = source = self._sources.get(job.event.source)
+        if source is None:
+            return
+        if not source.knows_version(job.event.spec_version):
+            job.quarantine = Reason.UNKNOWN_VERSION, unknown_version(job.event.spec_version)
+            return
+        try:
+            self._read_payload(job, source)
+        except Malformed as error:
+            job.quarantine = Reason.UNKNOWN_STATE if isinstance(error, UnknownState) else Reason.UNREADABLE, str(error)
+
+    def _read_payload(self, job: Job, source: Source) -> None:
+        event, body = job.event, job.body
+        if body is None:
+            raise Malformed("its body has been pruned")
+        if body.payloads is None:
+            body.payloads = source.payloads(body.raw, body.headers)
+        if (event.position or 0) >= len(body.payloads):
+            raise Malformed("the source no longer reads its body as the same batch")
+        job.payload = body.payloads[event.position or 0]
+        sent_resource_id = job.resource_id
+        for name, lifecycle in source.lifecycles.items():
+            if reading := lifecycle.read(job.payload, event.event_id, event.event_type, sent_resource_id, event.occurred_at):
+                job.lifecycle_name, job.lifecycle, job.reading = name, lifecycle, reading
+                break
+        job.handlers = [
+            handler
+            for handler in self._handlers[source.name]
+            if handler.wants(event.event_type, job.lifecycle_name, job.payload)
+        ]

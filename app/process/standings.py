@@ -1,0 +1,137 @@
+"""The resources of one transaction: their greatest events and `first` marks, read once and written once."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import Connection, and_, select
+
+from app.process.jobs import Job
+from app.ranks.lifecycle import Mark
+from app.ranks.order import greatest, judge
+from app.storage.sql import NOW, given, insert_given, rows
+from app.storage.tables import events, firsts, resources
+
+# Resource ID, source, lifecycle, and then an attempt or a handler.
+Key = tuple[str, str, str, str]
+
+
+class Standing(Struct, frozen=True):
+    """Where an event stands among its resource's events."""
+
+    outcome: str
+    decided_by: str | None
+    previous_state: str | None
+    # The resource's greatest event, this one considered.
+    head: Mark
+
+
+class _Head(Struct):
+    mark: Mark
+    edition: int
+
+
+_KEYS = given(resources.c.resource_id, resources.c.source)
+_HEADS = select(*list(resources.c)[:-1]).join_from(
+    _KEYS, resources, and_(resources.c.resource_id == _KEYS.c.resource_id, resources.c.source == _KEYS.c.source)
+)
+_FIRSTS = select(*firsts.primary_key).join_from(
+    _KEYS, firsts, and_(firsts.c.resource_id == _KEYS.c.resource_id, firsts.c.source == _KEYS.c.source)
+)
+_INSERT_HEADS = insert_given(*list(resources.c)[:-1], updated_at=NOW)
+_SAVE_HEADS = _INSERT_HEADS.on_conflict_do_update(
+    index_elements=list(resources.primary_key),
+    set_={column.name: _INSERT_HEADS.excluded[column.name] for column in resources.c if not column.primary_key},
+)
+_SAVE_FIRSTS = insert_given(*firsts.c)
+
+
+class Standings:
+    """The caller holds the resources' locks."""
+
+    def __init__(self, connection: Connection, jobs: Sequence[Job]) -> None:
+        self._connection = connection
+        self._heads: dict[Key, _Head] = {}
+        self._firsts: set[Key] = set()
+        self._moved: dict[Key, _Head] = {}
+        self._new_firsts: list[dict[str, Any]] = []
+
+        ranked = {(job.reading.resource_id, job.event.source) for job in jobs if job.reading}
+        if not ranked:
+            return
+        keys = rows([{"resource_id": resource_id, "source": source} for resource_id, source in ranked])
+        for row in connection.execute(_HEADS, keys):
+            self._heads[row[:4]] = _Head(Mark(*row[4:8]), row[8])
+        if any(handler.settings.on == "first" for job in jobs for handler in job.handlers):
+            self._firsts = {row[:4] for row in connection.execute(_FIRSTS, keys)}
+
+    def of(self, job: Job) -> Standing | None:
+        """None for an event that no lifecycle ranks. Nothing changes until `record`."""
+        if job.lifecycle is None or job.reading is None:
+            return None
+        event, mark = job.event, job.reading.mark
+        head = self._greatest_so_far(job, _key(job, job.reading.attempt))
+        verdict = judge(job.lifecycle, mark, head)
+        winner = head if head and verdict.outcome == "stale" else mark
+        if head == mark and event.outcome and event.outcome != "stale":
+            # A replay of the greatest event: what it did the first time still stands.
+            return Standing(event.outcome, event.decided_by, event.previous_state, winner)
+        return Standing(verdict.outcome, verdict.decided_by, head and head.state, winner)
+
+    def _greatest_so_far(self, job: Job, key: Key) -> Mark | None:
+        assert job.lifecycle and job.reading
+        head = self._heads.get(key)
+        if head is None:
+            return None
+        reread = head.mark.event_id == job.event.event_id and head.mark != job.reading.mark
+        if head.edition == job.lifecycle.edition and not reread:
+            return head.mark
+        # The table has been edited, or the greatest event now reads differently: count again.
+        others = select(events.c.state, events.c.sequence, events.c.ranked_at, events.c.event_id).where(
+            events.c.resource_id == key[0],
+            events.c.source == key[1],
+            events.c.lifecycle == key[2],
+            events.c.resource_attempt == key[3],
+            events.c.id != job.event.id,
+        )
+        marks = [Mark(*row) for row in self._connection.execute(others)]
+        # The stored head counts too, since its receipt may have been pruned.
+        return greatest(job.lifecycle, marks if reread else [head.mark, *marks])
+
+    def has_run_first(self, job: Job, handler: str) -> bool:
+        return _key(job, handler) in self._firsts
+
+    def record(self, job: Job, standing: Standing, first_handlers: Sequence[str]) -> None:
+        assert job.lifecycle and job.reading
+        key, head = _key(job, job.reading.attempt), _Head(standing.head, job.lifecycle.edition)
+        if self._heads.get(key) != head:
+            self._heads[key] = self._moved[key] = head
+        for handler in first_handlers:
+            key = _key(job, handler)
+            self._firsts.add(key)
+            self._new_firsts.append(dict(zip(firsts.c.keys(), (*key, job.event.event_id), strict=True)))
+
+    def write(self) -> None:
+        if self._moved:
+            heads = [
+                {
+                    "resource_id": key[0],
+                    "source": key[1],
+                    "lifecycle": key[2],
+                    "resource_attempt": key[3],
+                    "state": head.mark.state,
+                    "sequence": head.mark.sequence,
+                    "ranked_at": head.mark.occurred_at,
+                    "event_id": head.mark.event_id,
+                    "edition": head.edition,
+                }
+                for key, head in self._moved.items()
+            ]
+            self._connection.execute(_SAVE_HEADS, rows(heads))
+        if self._new_firsts:
+            self._connection.execute(_SAVE_FIRSTS, rows(self._new_firsts))
+
+
+def _key(job: Job, last: str) -> Key:
+    assert job.reading and job.lifecycle_name
+    return job.reading.resource_id, job.event.source, job.lifecycle_name, last

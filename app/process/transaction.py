@@ -1,0 +1,160 @@
+"""One transaction of the worker: it locks events and their resources, runs them, and commits the results."""
+
+import hashlib
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+
+from sqlalchemy import Connection
+
+from app.config.file import Settings
+from app.process import results, triggers
+from app.process.event import Event, GiveUp
+from app.process.handlers import Handler
+from app.process.jobs import Job
+from app.process.results import Result
+from app.process.sandbox import HandlerFailed, Sandbox
+from app.process.standings import Standing, Standings
+from app.process.watchdog import GRACE_SECONDS, Watchdog
+from app.providers.delivery import Unconfirmed
+from app.storage import outbox
+from app.storage.database import Database
+from app.storage.tables import Lane, Reason, Status
+
+# In a shared transaction: when it stops taking further events, and when it stops a handler that keeps
+# the others waiting. That is before PostgreSQL would call two such transactions a deadlock.
+_SHARED_SECONDS = 0.1
+_SHARED_HANDLER_SECONDS = 0.75
+# For our own statements, and for asking a provider to confirm an event.
+_OWN_SECONDS = 20
+
+
+class Transaction:
+    def __init__(self, database: Database, settings: Settings, watchdog: Watchdog, jobs: Sequence[Job], token: int) -> None:
+        self._database = database
+        self._settings = settings
+        self._watchdog = watchdog
+        self._jobs = jobs
+        self._token = token
+        self._is_shared = len(jobs) > 1
+        self.results: list[Result] = []
+        # What `run` leaves over: another worker has the resource; time ran out; needs to run alone.
+        self.busy: list[Job] = []
+        self.unstarted: list[Job] = []
+        self.slow: list[Job] = []
+
+    def run(self) -> None:
+        """If it raises, nothing has been committed."""
+        handlers = [handler for job in self._jobs for handler in job.handlers]
+        if self._is_shared:
+            seconds = _SHARED_SECONDS + _SHARED_HANDLER_SECONDS * max(len(job.handlers) for job in self._jobs)
+        else:
+            seconds = sum(handler.settings.timeout for handler in handlers) + _OWN_SECONDS * self._jobs[0].needs_confirming
+        with self._database.connect() as connection:
+            jobs = self._lock(connection, max(seconds + GRACE_SECONDS, _OWN_SECONDS))
+            standings = Standings(connection, jobs)
+            sandbox = Sandbox(self._database, connection, self._watchdog)
+            with self._watchdog.on_duty(seconds, sandbox.interrupt) if handlers else nullcontext():
+                self._run_each(jobs, standings, sandbox)
+            if self.results:
+                self._database.begin_writing(connection)
+                standings.write()
+                results.write(connection, self.results, self._token)
+                connection.commit()
+
+    def _lock(self, connection: Connection, seconds: float) -> list[Job]:
+        keys = {job: _lock_key(job) for job in self._jobs}
+        locked = self._database.lock_resources(connection, set(keys.values()), seconds)
+        self.busy = [job for job in self._jobs if keys[job] not in locked]
+        free = [job for job in self._jobs if keys[job] in locked]
+        still_ours = outbox.lock(connection, [job.event.id for job in free], self._token)
+        return [job for job in free if job.event.id in still_ours]
+
+    def _run_each(self, jobs: list[Job], standings: Standings, sandbox: Sandbox) -> None:
+        deadline = time.monotonic() + _SHARED_SECONDS
+        for index, job in enumerate(jobs):
+            if index and job.handlers and time.monotonic() > deadline:
+                self.unstarted = jobs[index:]
+                return
+            started = time.perf_counter()
+            try:
+                result = self._screen(job) or self._apply(job, standings, sandbox)
+            except HandlerFailed as failure:
+                if failure.transaction_lost:
+                    raise
+                if failure.overran and self._is_shared:
+                    self.slow.append(job)
+                    continue
+                result = blame(job, self._settings, failure)
+            result.seconds = time.perf_counter() - started
+            self.results.append(result)
+
+    def _screen(self, job: Job) -> Result | None:
+        """The result of an event that can't be applied."""
+        retry = self._settings.retry
+        if job.crashes > self._settings.worker.max_crashes:
+            return results.failed(job, retry, GiveUp(f"its worker died {job.crashes - 1} times while running it"))
+        if job.quarantine:
+            return results.quarantined(job, *job.quarantine)
+        if job.source is None:
+            return results.failed(job, retry, LookupError(f"this worker's inbox.toml has no source {job.event.source!r}"))
+        if job.source.confirm:
+            try:
+                job.source.confirm(job.payload)
+            except Unconfirmed as doubt:
+                return results.quarantined(job, Reason.UNCONFIRMED, str(doubt))
+            except Exception as error:
+                return results.failed(job, retry, error)
+        return None
+
+    def _apply(self, job: Job, standings: Standings, sandbox: Sandbox) -> Result:
+        standing = standings.of(job)
+        handlers: list[Handler] = []
+        passed_over: list[str] = []
+        if job.handlers:
+            handlers, passed_over = triggers.choose(job, standing, standings)
+        if handlers:
+            limit = _SHARED_HANDLER_SECONDS if self._is_shared else float("inf")
+            sandbox.run(handlers, _event(job, standing), limit)
+        if standing:
+            standings.record(job, standing, [each.name for each in handlers if each.settings.on == "first"])
+        status = Status.PROCESSED if standing or job.handlers or job.event.handled else Status.IGNORED
+        return Result(job, status, standing, [handler.name for handler in handlers], passed_over)
+
+
+def blame(job: Job, settings: Settings, failure: HandlerFailed) -> Result:
+    handler, error = failure.handler, failure.error
+    if failure.overran:
+        limit = f"{handler.name} ran past its time limit of {handler.settings.timeout:g} s"
+        error = TimeoutError(limit).with_traceback(error.__traceback__)
+    result = results.failed(job, settings.retry, error, handler.name)
+    result.retry_lane = Lane.BATCH if handler.is_quick and not failure.overran else Lane.SOLO
+    return result
+
+
+def _lock_key(job: Job) -> int:
+    # Two resources that share a key only take turns.
+    name = f"{job.event.source} {job.resource_id}" if job.resource_id else str(job.event.id)
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
+
+
+def _event(job: Job, standing: Standing | None) -> Event:
+    assert job.body
+    stored = job.event
+    return Event(
+        source=stored.source,
+        id=stored.event_id,
+        type=stored.event_type,
+        resource_id=job.resource_id,
+        occurred_at=(job.reading and job.reading.mark.occurred_at) or stored.occurred_at,
+        received_at=stored.received_at,
+        payload=job.payload,
+        raw=job.body.raw,
+        headers=job.body.headers,
+        attempt=job.failures + 1,
+        lifecycle=job.lifecycle_name,
+        outcome=standing.outcome if standing else None,
+        ambiguous=standing is not None and standing.decided_by == "id",
+        previous_state=standing.previous_state if standing else None,
+        state=standing.head.state if standing else None,
+    )

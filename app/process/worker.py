@@ -1,0 +1,162 @@
+"""Takes a message's events through as few transactions as is safe, and hands back what would keep others waiting."""
+
+import secrets
+import threading
+import time
+from collections import defaultdict, deque
+from collections.abc import Sequence
+
+from app.config.file import Config
+from app.process import results
+from app.process.handlers import load_handlers
+from app.process.jobs import Job, Reader
+from app.process.sandbox import DatabaseLost, HandlerFailed
+from app.process.transaction import Transaction, blame
+from app.process.watchdog import Watchdog
+from app.storage import outbox
+from app.storage.database import Database, describe
+from app.storage.tables import Lane
+from app.telemetry.log import log
+
+# After this long, the rest of a message is better off with other workers.
+_MESSAGE_SECONDS = 0.5
+# Each event with a handler takes a savepoint, and over 64 in a transaction slow all of PostgreSQL.
+_MOST_SAVEPOINTS = 50
+# Before an event whose resource was busy is tried again: here, and then through the outbox.
+_BUSY_PAUSE = 0.01
+_BUSY_DELAY = 0.1
+
+
+class Worker:
+    """One for each process. It must be made, and used, in the main thread."""
+
+    def __init__(self, database: Database, config: Config) -> None:
+        self.database = database
+        self.settings = config.settings
+        self.reader = Reader(database, config.sources, load_handlers(config))
+        self.watchdog = Watchdog()
+
+    def process(self, events: Sequence[int]) -> None:
+        with self.database.worker_turn():
+            message = _Message(self)
+            try:
+                message.process(events)
+            except Exception as error:
+                # The claims run out, and the relay publishes the events again.
+                log("error", role="worker", error=describe(error), events=len(events))
+                if self.is_outage(error):
+                    message.uncount_crashes_when_possible()
+
+    def is_outage(self, error: Exception) -> bool:
+        return isinstance(error, DatabaseLost) or self.database.is_outage(error)
+
+
+class _Message:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._database = worker.database
+        self._token = secrets.randbits(63)
+        self._deadline = time.monotonic() + _MESSAGE_SECONDS
+        # Events whose claim counted a crash in advance, and that have no result yet.
+        self._presumed_crashed: set[int] = set()
+        self._returns: defaultdict[tuple[Lane, float], list[int]] = defaultdict(list)
+
+    def process(self, events: Sequence[int]) -> None:
+        with self._database.write() as connection:
+            claims = outbox.claim(connection, events, self._token)
+            self._presumed_crashed = {claim.event for claim in claims if claim.lane == Lane.SOLO}
+            if crashed := [claim.event for claim in claims if claim.crashes > 1]:
+                results.note_crashes(connection, crashed)
+        if not claims:
+            return
+        for jobs in self._worker.reader.read(claims):
+            if busy := self._work_through(jobs):
+                time.sleep(_BUSY_PAUSE)
+                for job in self._work_through(busy):
+                    self._returns[job.lane, _BUSY_DELAY].append(job.event.id)
+        self._hand_back()
+
+    def _work_through(self, jobs: Sequence[Job]) -> list[Job]:
+        """Returns those whose resources other workers have."""
+        waiting, busy = deque(jobs), []
+        is_first = True
+        while waiting:
+            if not is_first and time.monotonic() > self._deadline:
+                self._put_aside(waiting)
+                break
+            transaction = self._run(self._next_group(waiting))
+            waiting.extendleft(reversed(transaction.unstarted))
+            busy += transaction.busy
+            is_first = False
+        return busy
+
+    def _next_group(self, waiting: deque[Job]) -> list[Job]:
+        """Neighbours in arrival order that can share a transaction, or else one event."""
+        group = [waiting.popleft()]
+        savepoints = int(bool(group[0].handlers))
+        while waiting and self._can_share(group[0]) and self._can_share(waiting[0]) and savepoints < _MOST_SAVEPOINTS:
+            group.append(waiting.popleft())
+            savepoints += bool(group[-1].handlers)
+        return group
+
+    def _can_share(self, job: Job) -> bool:
+        return job.is_quick and (self._database.shares_transactions or not job.handlers)
+
+    def _run(self, group: list[Job]) -> Transaction:
+        worker = self._worker
+        transaction = Transaction(self._database, worker.settings, worker.watchdog, group, self._token)
+        try:
+            transaction.run()
+        except Exception as error:
+            if worker.is_outage(error):
+                raise
+            transaction.results, transaction.busy, transaction.unstarted = [], [], []
+            if len(group) > 1:
+                # There is no telling whose fault it was, so each tries again alone.
+                log("error", role="worker", error=describe(error), events=len(group))
+                transaction.slow = group
+            else:
+                transaction.results = self._record_failure(group[0], error)
+        results.report(transaction.results)
+        self._presumed_crashed.difference_update(result.job.event.id for result in transaction.results)
+        self._returns[Lane.SOLO, 0] += [job.event.id for job in transaction.slow]
+        return transaction
+
+    def _record_failure(self, job: Job, error: Exception) -> list[results.Result]:
+        """In a transaction of its own, since the event's has been lost."""
+        settings = self._worker.settings
+        result = blame(job, settings, error) if isinstance(error, HandlerFailed) else results.failed(job, settings.retry, error)
+        result.retry_lane = Lane.SOLO
+        with self._database.write() as connection:
+            if not outbox.lock(connection, [job.event.id], self._token):
+                return []
+            results.write(connection, [result], self._token)
+        return [result]
+
+    def _put_aside(self, jobs: Sequence[Job]) -> None:
+        for job in jobs:
+            # Slow events go one to a message, so that every worker can take some.
+            is_slow = self._database.shares_transactions and not job.is_quick
+            self._returns[Lane.SOLO if is_slow else Lane.BATCH, 0].append(job.event.id)
+
+    def _hand_back(self) -> None:
+        if not self._presumed_crashed and not any(self._returns.values()):
+            return
+        with self._database.write() as connection:
+            if self._presumed_crashed:
+                outbox.uncount_crash(connection, list(self._presumed_crashed))
+            for (lane, delay), events in self._returns.items():
+                outbox.hand_back(connection, events, self._token, lane, delay)
+        self._database.wake_relay()
+
+    def uncount_crashes_when_possible(self) -> None:
+        """An outage is not the event's doing, and must not bring it closer to being dead."""
+
+        def keep_trying() -> None:
+            while True:
+                try:
+                    return self._hand_back()
+                except Exception:
+                    time.sleep(0.2)
+
+        threading.Thread(target=keep_trying, name="hand-back", daemon=True).start()

@@ -1,0 +1,25 @@
+"""The relay as a role: alone in its process, or beside the worker when the broker is in memory."""
+
+import threading
+
+from celery import Celery
+
+from app.inbox import Inbox
+from app.relay.broker import Publisher
+from app.relay.relay import Relay
+from app.telemetry.pulse import Pulse
+
+
+class RelayRole:
+    def __init__(self, inbox: Inbox, celery: Celery) -> None:
+        batch_size = inbox.config_without_secrets.settings.worker.batch_size
+        self._relay = Relay(inbox.database, Publisher(celery), batch_size)
+        self._pulse = Pulse(inbox.database, "relay")
+        self._thread = threading.Thread(target=self._relay.run, name="relay", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        self._relay.stop()
+        # A frozen database could hold it for ever, and an unfinished pass loses nothing.
+        self._thread.join(5)
+        self._pulse.stop()

@@ -1,0 +1,201 @@
+"""An outbox row's life: due, published by the relay, claimed by a worker, then finished or due again.
+
+Publishing and claiming each only push the due time on. So a lost message or a dead worker needs no
+rescue: the row falls due, and is published again.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Connection,
+    Double,
+    Row,
+    Text,
+    bindparam,
+    case,
+    column,
+    delete,
+    select,
+    tuple_,
+    update,
+)
+
+from app.storage.sql import NOW, after, among, given, insert_given, integers, rows
+from app.storage.tables import Lane, outbox, pauses
+
+# How long a message may take to reach a worker before it is taken for lost.
+PUBLISH_LEASE = 10
+# How long a worker may keep an event that it isn't running. One that is running is locked instead.
+CLAIM_LEASE = 1.5
+
+_KEY = tuple_(outbox.c.event, outbox.c.destination)
+_LISTED = among(outbox.c.event, bindparam("events", type_=Text)) & (outbox.c.destination == bindparam("to"))
+_MINE = _LISTED & (outbox.c.claim == bindparam("token"))
+_UNPAUSED = outbox.c.channel.not_in(select(pauses.c.channel))
+
+
+def _listing(events: Sequence[int], destination: str = "", **others: Any) -> dict[str, Any]:
+    return {"events": integers(events), "to": destination, **others}
+
+
+_ADD = insert_given(outbox.c.event, outbox.c.channel, queued_at=NOW, due_at=NOW)
+
+
+def add(connection: Connection, sources_by_event: dict[int, str]) -> None:
+    connection.execute(_ADD, rows([{"event": event, "channel": name} for event, name in sources_by_event.items()]))
+
+
+_REQUEUE = insert_given(outbox.c.event, outbox.c.channel, outbox.c.replay, outbox.c.force, queued_at=NOW, due_at=NOW)
+_REQUEUE = _REQUEUE.on_conflict_do_update(
+    index_elements=list(outbox.primary_key),
+    set_={each.name: _REQUEUE.excluded[each.name] for each in outbox.c if not each.primary_key}
+    | {"force": outbox.c.force | _REQUEUE.excluded.force},
+)
+
+
+def requeue(connection: Connection, sources_by_event: dict[int, str], force: bool) -> None:
+    """For a replay. A row that is there already starts afresh, once no worker is running it."""
+    records = [
+        {"event": event, "channel": name, "replay": True, "force": force} for event, name in sources_by_event.items()
+    ]
+    connection.execute(_REQUEUE, rows(records))
+
+
+def _select_channels() -> Any:
+    """Hops along the index from each channel's earliest row to the next channel's, whatever the backlog."""
+    row, probe = outbox.alias("head"), outbox.alias("probe")
+    earliest = select(probe.c.event, probe.c.destination).order_by(probe.c.lane, probe.c.channel, probe.c.due_at)
+    head = select(row.c.lane, row.c.channel, row.c.due_at)
+    key = tuple_(row.c.event, row.c.destination)
+    heads = head.where(key == earliest.limit(1).scalar_subquery()).cte("heads", recursive=True)
+    following = earliest.where(tuple_(probe.c.lane, probe.c.channel) > tuple_(heads.c.lane, heads.c.channel))
+    heads = heads.union_all(head.join_from(heads, row, key == following.limit(1).correlate(heads).scalar_subquery()))
+    return select(heads, NOW.label("now")).where(heads.c.channel.not_in(select(pauses.c.channel)))
+
+
+_CHANNELS = _select_channels()
+
+
+def channels(connection: Connection) -> list[tuple[Lane, str, float]]:
+    """Each unpaused channel that has rows, with the seconds until one is due."""
+    return [
+        (Lane(lane), channel, (due_at - now).total_seconds())
+        for lane, channel, due_at, now in connection.execute(_CHANNELS)
+    ]
+
+
+_DUE = (
+    select(outbox.c.event, outbox.c.destination)
+    .where(
+        outbox.c.lane == bindparam("in_lane"),
+        outbox.c.channel.in_(bindparam("channels", expanding=True)),
+        outbox.c.due_at <= NOW,
+    )
+    .order_by(outbox.c.channel, outbox.c.due_at, outbox.c.event)
+    .limit(bindparam("most"))
+    .with_for_update(skip_locked=True)
+    .cte("due")
+    .prefix_with("MATERIALIZED")
+)
+_LEASE = (
+    update(outbox)
+    .where(_KEY.in_(select(_DUE)))
+    .values(
+        due_at=after(PUBLISH_LEASE),
+        published=True,
+        # Its worker died or is stuck on one of the message's events; apart, that one harms no other.
+        lane=case((outbox.c.claim.is_not(None) & (outbox.c.lane == Lane.BATCH), Lane.SOLO), else_=outbox.c.lane),
+    )
+    .returning(outbox.c.event, outbox.c.destination, outbox.c.lane, outbox.c.channel)
+)
+
+
+def lease(connection: Connection, lane: Lane, channels: Sequence[str], most: int) -> Sequence[Row[Any]]:
+    """The earliest due rows of the first of these channels, then of the next, up to `most`."""
+    return connection.execute(_LEASE, {"in_lane": lane, "channels": channels, "most": most}).all()
+
+
+_OFFERED = select(outbox.c.event).where(_LISTED, outbox.c.published, _UNPAUSED).with_for_update(skip_locked=True)
+_CLAIM = (
+    update(outbox)
+    .where(outbox.c.event.in_(_OFFERED.correlate(None)), outbox.c.destination == bindparam("to"))
+    .values(
+        published=False,
+        claim=bindparam("token"),
+        due_at=after(bindparam("seconds")),
+        # A dead process can't count its own death. So it is counted now, and a survivor takes it back.
+        crashes=outbox.c.crashes + case((outbox.c.lane == Lane.SOLO, 1), else_=0),
+    )
+    .returning(outbox.c.event, outbox.c.lane, outbox.c.failures, outbox.c.crashes, outbox.c.replay, outbox.c.force)
+)
+
+
+def claim(
+    connection: Connection, events: Sequence[int], token: int, destination: str = "", seconds: float = CLAIM_LEASE
+) -> Sequence[Row[Any]]:
+    """Takes those of a message's rows that are still on offer. A repeated message finds none."""
+    return connection.execute(_CLAIM, _listing(events, destination, token=token, seconds=seconds)).all()
+
+
+_LOCK = select(outbox.c.event).where(_MINE).with_for_update(skip_locked=True)
+
+
+def lock(connection: Connection, events: Sequence[int], token: int) -> set[int]:
+    """Those still under this claim. The relay passes them over until the transaction ends."""
+    return set(connection.scalars(_LOCK, _listing(events, token=token)))
+
+
+_FINISH = delete(outbox).where(_MINE)
+
+
+def finish(connection: Connection, events: Sequence[int], token: int, destination: str = "") -> None:
+    connection.execute(_FINISH, _listing(events, destination, token=token))
+
+
+_RETRIES = given(
+    outbox.c.event, outbox.c.destination, outbox.c.lane, outbox.c.failures, column("delay", Double())
+)
+_RETRY = (
+    update(outbox)
+    .where(
+        outbox.c.event == _RETRIES.c.event,
+        outbox.c.destination == _RETRIES.c.destination,
+        outbox.c.claim == bindparam("token", type_=BigInteger),
+    )
+    .values(
+        lane=_RETRIES.c.lane,
+        failures=_RETRIES.c.failures,
+        due_at=after(_RETRIES.c.delay),
+        published=False,
+        claim=None,
+        crashes=0,
+    )
+)
+
+
+def retry(connection: Connection, retries: Sequence[dict[str, Any]], token: int) -> None:
+    """Each has the row's `event` and `destination`, its new `lane` and `failures`, and a `delay`."""
+    connection.execute(_RETRY, rows(retries) | {"token": token})
+
+
+_HAND_BACK = (
+    update(outbox)
+    .where(_MINE)
+    .values(published=False, claim=None, lane=bindparam("to_lane"), due_at=after(bindparam("delay")))
+)
+
+
+def hand_back(
+    connection: Connection, events: Sequence[int], token: int, lane: Lane, delay: float, destination: str = ""
+) -> None:
+    """Gives up a claim at no cost to the rows' attempts."""
+    connection.execute(_HAND_BACK, _listing(events, destination, token=token, to_lane=lane, delay=delay))
+
+
+_SURVIVED = update(outbox).where(_LISTED, outbox.c.crashes > 0).values(crashes=outbox.c.crashes - 1)
+
+
+def uncount_crash(connection: Connection, events: Sequence[int]) -> None:
+    connection.execute(_SURVIVED, _listing(events))

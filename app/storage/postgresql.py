@@ -1,0 +1,136 @@
+import re
+import select
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from psycopg2 import ProgrammingError, extensions
+from sqlalchemy import URL, Connection, Table, create_engine, text
+from sqlalchemy.exc import DBAPIError
+
+from app.storage.database import Database, Sealable
+from app.storage.sql import integers
+
+# The relay keeps looking for longer than this after a hint, so hints in between can be skipped.
+_HINT_INTERVAL = 0.05
+_MIGRATION_LOCK = 0x77656268_6F6F6B73
+# Connection lost, out of disk or memory, shutting down, I/O error, read-only after a failover.
+_OUTAGES = ("08", "53", "57P", "58", "25006")
+
+# The settings free the locks of a worker that is frozen, or whose host has vanished.
+_LOCK = text("""
+    SELECT array(SELECT key FROM unnest(CAST(:keys AS bigint[])) AS key WHERE NOT pg_try_advisory_xact_lock(key)),
+           set_config('idle_in_transaction_session_timeout', :limit, true),
+           set_config('statement_timeout', :limit, true),
+           set_config('client_connection_check_interval', '2s', true),
+           set_config('tcp_keepalives_idle', '5', true),
+           set_config('tcp_keepalives_interval', '3', true),
+           set_config('tcp_keepalives_count', '4', true)
+""")
+
+
+class PostgreSQL(Database):
+    shares_transactions = True
+
+    def __init__(self, url: URL) -> None:
+        defaults = {
+            "application_name": "webhook-inbox",
+            "client_encoding": "utf8",
+            "connect_timeout": "5",
+            "keepalives_idle": "5",
+            "keepalives_interval": "3",
+            "keepalives_count": "4",
+            "tcp_user_timeout": "20000",
+        }
+        engine = create_engine(
+            url.update_query_dict({key: value for key, value in defaults.items() if key not in url.query}),
+            connect_args={"connection_factory": _Connection},
+            # Locks are taken first and rows read after, which needs a snapshot per statement.
+            isolation_level="READ COMMITTED",
+            hide_parameters=True,
+            use_native_hstore=False,
+            pool_size=4,
+            pool_timeout=5,
+            pool_use_lifo=True,
+        )
+        super().__init__(engine)
+        self._hinted_at = 0.0
+
+    def lock_resources(self, connection: Connection, keys: set[int], seconds: float) -> set[int]:
+        parameters = {"keys": f"{{{integers(list(keys))}}}", "limit": str(round(seconds * 1000))}
+        return keys.difference(connection.execute(_LOCK, parameters).scalar_one())
+
+    @contextmanager
+    def migration(self) -> Iterator[Connection]:
+        with self.write() as connection:
+            connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
+            yield connection
+
+    def seal(self, driver: Any, sealed: bool) -> None:
+        driver.sealed = sealed
+        driver.cursor_factory = _SealedCursor if sealed else extensions.cursor
+
+    def is_sound(self, driver: Any) -> bool:
+        return not driver.closed and driver.get_transaction_status() == extensions.TRANSACTION_STATUS_INTRANS
+
+    def interrupt(self, driver: Any) -> bool:
+        if driver.closed or driver.get_transaction_status() != extensions.TRANSACTION_STATUS_ACTIVE:
+            return False
+        driver.cancel()
+        return True
+
+    def is_outage(self, error: BaseException) -> bool:
+        if not isinstance(error, DBAPIError):
+            return False
+        code = getattr(error.orig, "pgcode", None)
+        # A failure to connect has neither a statement nor a code.
+        return error.connection_invalidated or (code.startswith(_OUTAGES) if code else not error.statement)
+
+    def is_deadlock(self, error: BaseException) -> bool:
+        return isinstance(error, DBAPIError) and getattr(error.orig, "pgcode", None) == "40P01"
+
+    def wake_relay(self) -> None:
+        if time.monotonic() - self._hinted_at > _HINT_INTERVAL:
+            self._hinted_at = time.monotonic()
+            # NOTIFY holds a cluster-wide lock through its commit, so it gets a transaction of its own.
+            with suppress(DBAPIError), self.write() as connection:
+                connection.exec_driver_sql("NOTIFY webhook_outbox")
+
+    @contextmanager
+    def listen(self) -> Iterator[Callable[[float], None]]:
+        with self.connect() as connection:
+            driver: Any = connection.connection.dbapi_connection
+            connection.detach()
+            connection.exec_driver_sql("LISTEN webhook_outbox")
+            connection.commit()
+
+            def wait(seconds: float) -> None:
+                select.select([driver], [], [], seconds)
+                driver.poll()
+                driver.notifies.clear()
+
+            yield wait
+
+    def vacuum(self, table: Table) -> None:
+        with self.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            connection.exec_driver_sql(f"VACUUM (SKIP_LOCKED, TRUNCATE false, INDEX_CLEANUP on) {table.name}")
+
+
+class _Connection(Sealable, extensions.connection):
+    pass
+
+
+_QUOTED = re.compile(r"""--[^\n]*|/\*.*?\*/|\bE'(?:\\.|[^'])*'|'[^']*'|"[^"]*"|(\$\w*\$).*?\1""", re.S | re.I)
+_ENDINGS = r"(commit|end|abort|prepare\s+transaction|rollback(?!(\s+\w+)?\s+to\b))\b"
+_MAY_END = re.compile(rf"\b{_ENDINGS}", re.I)
+_ENDS = re.compile(rf"(^|;)\s*{_ENDINGS}", re.I)
+
+
+class _SealedCursor(extensions.cursor):
+    """Refuses SQL that would end the transaction."""
+
+    def execute(self, query: Any, vars: Any = None) -> None:
+        if isinstance(query, str) and _MAY_END.search(query) and _ENDS.search(_QUOTED.sub(" ", query)):
+            raise ProgrammingError("a handler can't commit or end its event's transaction")
+        super().execute(query, vars)

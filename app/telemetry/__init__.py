@@ -1,0 +1,1 @@
+"""What the roles say about themselves: log lines, counts and heartbeats."""

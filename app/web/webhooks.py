@@ -1,0 +1,134 @@
+"""POST /webhooks/<source>: verify the raw bytes, commit, and only then answer."""
+
+import time
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any
+
+import msgspec
+from flask import Blueprint, Request, Response, request
+
+from app.accept.arrival import Arrival, Receipt
+from app.accept.group_commit import GroupCommit, Unavailable
+from app.inbox import Inbox
+from app.providers.delivery import Delivery, Refused, Reply, Verified
+from app.providers.source import Source
+from app.telemetry import tally
+from app.telemetry.log import log, log_each
+from app.web import bodies
+
+# The same bytes whatever the reason, so that a forger learns nothing.
+_UNAUTHORIZED = b'{"error":"unauthorized"}'
+_METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+
+
+def blueprint(inbox: Inbox) -> Blueprint:
+    webhooks = Blueprint("webhooks", __name__)
+    webhooks.add_url_rule("/webhooks/<name>", "receive", _Receiver(inbox).receive, methods=_METHODS, strict_slashes=False)
+    return webhooks
+
+
+class _Receiver:
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
+        self._room = bodies.Room()
+
+    @cached_property
+    def _commits(self) -> GroupCommit:
+        return GroupCommit(self._inbox.database)
+
+    def receive(self, name: str) -> Response:
+        started = time.perf_counter()
+        source = self._inbox.config.sources.get(name)
+        try:
+            if source is None:
+                raise Refused(404, "unknown_source", "no source has this name")
+            reply = self._read_and_accept(source, request._get_current_object(), started)  # type: ignore[attr-defined]
+        except Refused as refusal:
+            return _refuse(name, source, refusal, started)
+        return Response(reply.body, reply.status, content_type=reply.content_type)
+
+    def _read_and_accept(self, source: Source, request: Request, started: float) -> Reply:
+        length = request.content_length
+        if length is not None and length > source.max_body_bytes:
+            raise bodies.too_large(source.max_body_bytes)
+        # A small compressed body may be a large one.
+        is_compressed = "HTTP_CONTENT_ENCODING" in request.environ
+        if length is not None and length <= bodies.SMALL_BYTES and not is_compressed:
+            return self._accept(source, request, bodies.read_small(request, length), started)
+        with (
+            bodies.spooled(request, length, source.max_body_bytes) as size,
+            self._room.take(size, lambda: self._commits.is_failing),
+        ):
+            return self._accept(source, request, request.get_data(cache=False), started)
+
+    def _accept(self, source: Source, request: Request, body: bytes, started: float) -> Reply:
+        now, environ = time.time(), request.environ
+        verified = source.receive(Delivery(request.method, environ["QUERY_STRING"], _headers(environ), body), now)
+        if verified.handshake or not verified.items:
+            tally.count("deliveries", source.name, "handshake")
+            log("delivery", source=source.name, verification="valid", result="handshake", key_id=verified.key_id)
+            return verified.handshake or source.reply(True)
+        try:
+            receipts = self._commits.store(Arrival(source, verified, body, datetime.fromtimestamp(now, UTC)))
+        except Unavailable as error:
+            log("error", role="web", source=source.name, event_id=verified.items[0].event_id, error=str(error))
+            raise Refused(503, "unavailable", "the delivery could not be stored; send it again") from None
+        is_new = any(receipt.is_new for receipt in receipts)
+        _report(source, verified, receipts, is_new, time.perf_counter() - started)
+        return source.reply(is_new)
+
+
+def _headers(environ: dict[str, Any]) -> dict[str, str]:
+    return {
+        key.removeprefix("HTTP_").replace("_", "-").lower(): value
+        for key, value in environ.items()
+        if key.startswith(("HTTP_", "CONTENT_"))
+    }
+
+
+def _report(source: Source, verified: Verified, receipts: list[Receipt], is_new: bool, seconds: float) -> None:
+    tally.count("deliveries", source.name, "accepted" if is_new else "duplicate")
+    tally.observe("acknowledgement_seconds", seconds)
+    lines = []
+    for item, receipt in zip(verified.items, receipts, strict=True):
+        line: dict[str, Any] = {
+            "source": source.name,
+            "event_id": item.event_id,
+            "event_type": item.event_type,
+            "resource_id": item.resource_id,
+            "verification": "valid",
+            "key_id": verified.key_id,
+            "result": "new" if receipt.is_new else "duplicate",
+            "duration_ms": round(seconds * 1000, 2),
+        }
+        if not receipt.is_new:
+            tally.count("duplicates", source.name, "different" if receipt.differs else "same")
+            line["body_differs"] = receipt.differs
+        if receipt.reason:
+            tally.count("outcomes", source.name, "quarantined")
+            line["quarantined"] = receipt.reason
+        lines.append(line)
+    log_each("delivery", lines)
+
+
+def _refuse(name: str, source: Source | None, refusal: Refused, started: float) -> Response:
+    # A made-up source name must not become a label.
+    counted_under = name if source else ""
+    tally.count("deliveries", counted_under, "refused")
+    tally.count("refusals", counted_under, refusal.reason)
+    log(
+        "delivery",
+        source=name[:64],
+        verification="failed" if refusal.status == 401 else None,
+        result="refused",
+        status=refusal.status,
+        reason=refusal.reason,
+        detail=refusal.detail,
+        duration_ms=round((time.perf_counter() - started) * 1000, 2),
+    )
+    body = _UNAUTHORIZED if refusal.status == 401 else msgspec.json.encode({"error": str(refusal)})
+    headers = {405: {"Allow": "POST"}, 503: {"Retry-After": "5"}}.get(refusal.status)
+    # Refusing never waits for anything, so a flood on one connection would keep the process to itself.
+    time.sleep(0)
+    return Response(body, refusal.status, headers, content_type="application/json")

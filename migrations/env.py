@@ -1,0 +1,24 @@
+from typing import Any
+
+from alembic import context
+from flask import current_app
+
+from app.storage.schema import VERSION_TABLE
+from app.storage.tables import metadata
+
+
+def _is_ours(name: str | None, kind: str, _parents: Any) -> bool:
+    """The user's tables share the database, and are no business of ours."""
+    return kind != "table" or name in metadata.tables
+
+
+database = context.config.attributes.get("database") or current_app.extensions["inbox"].database
+options = {"target_metadata": metadata, "version_table": VERSION_TABLE, "include_name": _is_ours}
+
+if context.is_offline_mode():
+    context.configure(dialect_name=database.engine.dialect.name, literal_binds=True, **options)  # type: ignore[arg-type]
+    context.run_migrations()
+else:
+    with database.migration() as connection:
+        context.configure(connection=connection, transactional_ddl=True, **options)  # type: ignore[arg-type]
+        context.run_migrations()

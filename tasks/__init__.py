@@ -1,0 +1,15 @@
+"""The worker role: `celery -A tasks worker`."""
+
+from app.inbox import Inbox
+from app.relay.broker import PROCESS_TASK, make_celery
+from tasks.role import WorkerRole
+
+inbox = Inbox()
+celery = make_celery(inbox.environment)
+role = WorkerRole(inbox, celery)
+
+
+@celery.task(name=PROCESS_TASK)  # type: ignore[untyped-decorator]
+def process(events: list[int]) -> None:
+    """`events` are IDs of rows in webhook_events. A payload never passes through the broker."""
+    role.process(events)

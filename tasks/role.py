@@ -1,0 +1,57 @@
+"""Ties the worker's start and stop to Celery's."""
+
+import signal
+from typing import Any
+
+from celery import Celery, signals
+
+from app.config.errors import ConfigError
+from app.inbox import Inbox
+from app.process.handlers import load_handlers
+from app.process.worker import Worker
+from app.relay.role import RelayRole
+from app.telemetry.pulse import Pulse
+
+
+class WorkerRole:
+    def __init__(self, inbox: Inbox, celery: Celery) -> None:
+        self._inbox = inbox
+        self._celery = celery
+        self._running: list[Pulse | RelayRole] = []
+        signals.worker_init.connect(self._check)
+        signals.worker_process_init.connect(self._start_process)
+        signals.worker_ready.connect(self._start_embedded_relay)
+        signals.worker_process_shutdown.connect(self._stop)
+        signals.worker_shutdown.connect(self._stop)
+
+    def process(self, events: list[int]) -> None:
+        if not self._inbox.environment.redis_url:
+            return self._worker.process(events)
+        # A SIGTERM sent to the whole group is for the parent, which lets this message finish first.
+        previous = signal.signal(signal.SIGTERM, lambda *_: None)
+        try:
+            return self._worker.process(events)
+        finally:
+            signal.signal(signal.SIGTERM, previous)
+
+    def _check(self, sender: Any, **_: Any) -> None:
+        # Celery logs and ignores any Exception from here, but lets SystemExit through.
+        pools = ("prefork", "solo") if self._inbox.environment.redis_url else ("solo",)
+        if not any(pool in str(sender.pool_cls) for pool in pools):
+            raise SystemExit(f"Error: the pool must be {' or '.join(pools)}, or handlers have no time limit.")
+        try:
+            load_handlers(self._inbox.config)
+        except ConfigError as error:
+            raise SystemExit(f"Error: {error}") from None
+
+    def _start_process(self, **_: Any) -> None:
+        self._worker = Worker(self._inbox.database, self._inbox.config)
+        self._running.append(Pulse(self._inbox.database, "worker"))
+
+    def _start_embedded_relay(self, **_: Any) -> None:
+        if not self._inbox.environment.redis_url:
+            self._running.append(RelayRole(self._inbox, self._celery))
+
+    def _stop(self, **_: Any) -> None:
+        while self._running:
+            self._running.pop().stop()

@@ -13,7 +13,9 @@ from tests.support.local import Local
 from tests.support.servers import Postgres, Redis
 from tests.support.site import Deployment
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 
@@ -43,7 +45,9 @@ def database(backend, request):
 @pytest.fixture
 def local(tmp_path, database, monkeypatch):
     with ExitStack() as stack:
-        yield lambda **options: stack.enter_context(closing(Local(monkeypatch, tmp_path, database, **options)))
+        yield lambda **options: stack.enter_context(
+            closing(Local(monkeypatch, tmp_path, database, **options))
+        )
 
 
 @pytest.fixture
@@ -51,4 +55,6 @@ def deploy(tmp_path, database, request):
     """Embedded mode on SQLite; the production roles on PostgreSQL and Redis. Nothing runs until `.up()`."""
     redis_url = database and request.getfixturevalue("redis").url
     with ExitStack() as stack:
-        yield lambda **options: stack.enter_context(closing(Deployment(tmp_path, database, redis_url, **options)))
+        yield lambda **options: stack.enter_context(
+            closing(Deployment(tmp_path, database, redis_url, **options))
+        )

@@ -27,7 +27,10 @@ Key = tuple[str, str]
 
 _IDS = given(events.c.source, events.c.event_id)
 _STORED = select(
-    events.c.source, events.c.event_id, func.coalesce(events.c.item_sha256, events.c.body_sha256), events.c.reason
+    events.c.source,
+    events.c.event_id,
+    func.coalesce(events.c.item_sha256, events.c.body_sha256),
+    events.c.reason,
 ).join_from(_IDS, events, and_(events.c.source == _IDS.c.source, events.c.event_id == _IDS.c.event_id))
 _PRINTS = given(fingerprints.c.source, fingerprints.c.fingerprint)
 _OWNERS = select(fingerprints.c.source, fingerprints.c.fingerprint, fingerprints.c.event_id).join_from(
@@ -38,7 +41,9 @@ _OWNERS = select(fingerprints.c.source, fingerprints.c.fingerprint, fingerprints
 
 _RECEIPT_COLUMNS = list(events.c)[1 : list(events.c).index(events.c.processed_at)]
 _ADD_EVENTS = (
-    insert_given(*_RECEIPT_COLUMNS).on_conflict_do_nothing().returning(events.c.id, events.c.source, events.c.status)
+    insert_given(*_RECEIPT_COLUMNS)
+    .on_conflict_do_nothing()
+    .returning(events.c.id, events.c.source, events.c.status)
 )
 _ADD_DELIVERIES = insert_given(*deliveries.c).on_conflict_do_nothing()
 _ADD_FINGERPRINTS = insert_given(*fingerprints.c).on_conflict_do_nothing()
@@ -110,7 +115,9 @@ class Admission:
         # A retry is signed anew, so it has a fingerprint of its own, and could be captured too.
         if item.fingerprint and owner is None and not receipt.differs:
             self._owners[source, item.fingerprint] = item.event_id
-            self._fingerprints.append({"source": source, "fingerprint": item.fingerprint, "event_id": item.event_id})
+            self._fingerprints.append(
+                {"source": source, "fingerprint": item.fingerprint, "event_id": item.event_id}
+            )
             self.awaiting_commit.add(arrival)
         if key in self._unsaved:
             self.awaiting_commit.add(arrival)
@@ -119,7 +126,10 @@ class Admission:
     def write(self) -> None:
         """Raises Busy if another process got to one of the keys first."""
         self._fingerprints.sort(key=lambda row: (row["source"], row["fingerprint"]))
-        for statement, records in ((_ADD_FINGERPRINTS, self._fingerprints), (_ADD_DELIVERIES, self._deliveries)):
+        for statement, records in (
+            (_ADD_FINGERPRINTS, self._fingerprints),
+            (_ADD_DELIVERIES, self._deliveries),
+        ):
             if records:
                 _expect(len(records), self._connection.execute(statement, rows(records)).rowcount)
         written = [row for replacement in self._replacements for row in self._replace(replacement)]
@@ -134,7 +144,9 @@ class Admission:
             update(events)
             .filter_by(source=row["source"], event_id=row["event_id"])
             .where(events.c.reason.in_(_YIELDING))
-            .values({column.name: row.get(column.name) for column in _RECEIPT_COLUMNS} | {"processed_at": None})
+            .values(
+                {column.name: row.get(column.name) for column in _RECEIPT_COLUMNS} | {"processed_at": None}
+            )
             .returning(events.c.id, events.c.source, events.c.status)
         ).all()
 

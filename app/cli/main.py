@@ -24,8 +24,12 @@ class _Commands(click.Group):
             raise click.ClickException(printable(str(error))) from None
         except DBAPIError as error:
             is_down = inbox.database.is_outage(error)
-            advice = "Is it running, and is DATABASE_URL right?" if is_down else "Has `flask db upgrade` been run?"
-            raise click.ClickException(f"the database failed: {printable(describe(error))}\n{advice}") from None
+            advice = (
+                "Is it running, and is DATABASE_URL right?" if is_down else "Has `flask db upgrade` been run?"
+            )
+            raise click.ClickException(
+                f"the database failed: {printable(describe(error))}\n{advice}"
+            ) from None
 
 
 inbox_commands = _Commands("inbox", help="Run, inspect and repair the webhook inbox.")

@@ -27,7 +27,9 @@ def _time(_context: click.Context, _parameter: click.Parameter, text: str | None
     try:
         return parse_time(text)
     except Malformed:
-        raise click.BadParameter("write a time such as 2027-01-31T12:00:00Z, or an age such as 15m, 2h or 7d") from None
+        raise click.BadParameter(
+            "write a time such as 2027-01-31T12:00:00Z, or an age such as 15m, 2h or 7d"
+        ) from None
 
 
 def selection_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -37,7 +39,9 @@ def selection_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--status", type=click.Choice([status.value for status in Status]))
     @click.option("--type", "event_type", help="An event type; * is a wildcard.")
     @click.option("--resource", "resource_id", help="A resource ID.")
-    @click.option("--since", callback=_time, help="Received from this time (UTC unless it says), or age: 15m, 2h, 7d.")
+    @click.option(
+        "--since", callback=_time, help="Received from this time (UTC unless it says), or age: 15m, 2h, 7d."
+    )
     @click.option("--until", callback=_time, help="Received before this time or age.")
     @functools.wraps(command)
     def with_selection(*arguments: Any, **options: Any) -> None:

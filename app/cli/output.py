@@ -36,7 +36,9 @@ def print_table(records: Sequence[Mapping[str, Any]], columns: Sequence[str]) ->
     header = "  ".join(name.upper().ljust(width) for name, width in zip(columns, widths, strict=True))
     click.secho(header.rstrip(), bold=True)
     for line in cells:
-        padded = (_coloured(text) + " " * (width - len(text)) for text, width in zip(line, widths, strict=True))
+        padded = (
+            _coloured(text) + " " * (width - len(text)) for text, width in zip(line, widths, strict=True)
+        )
         click.echo("  ".join(padded).rstrip())
 
 

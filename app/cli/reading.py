@@ -13,7 +13,16 @@ from app.operate.selection import Selection, find_event
 from app.text.safety import printable
 
 LIST_COLUMNS = ("received_at", "source", "event_id", "event_type", "resource_id", "status", "outcome")
-_HISTORY_COLUMNS = ("received_at", "event_id", "event_type", "state", "rank", "status", "outcome", "decided_by")
+_HISTORY_COLUMNS = (
+    "received_at",
+    "event_id",
+    "event_type",
+    "state",
+    "rank",
+    "status",
+    "outcome",
+    "decided_by",
+)
 
 
 @click.command()
@@ -63,7 +72,9 @@ def list_events(inbox: Inbox, selection: Selection, limit: int, as_json: bool, r
     """List events, newest first."""
     pages = events.receipt_pages(inbox.database, selection, limit)
     if as_json:
-        output.print_json_array(event for page in pages for event in events.in_full(inbox, page, reveal=reveal))
+        output.print_json_array(
+            event for page in pages for event in events.in_full(inbox, page, reveal=reveal)
+        )
     elif found := [{name: receipt[name] for name in LIST_COLUMNS} for page in pages for receipt in page]:
         output.print_table(found, LIST_COLUMNS)
     else:
@@ -73,7 +84,9 @@ def list_events(inbox: Inbox, selection: Selection, limit: int, as_json: bool, r
 @click.command()
 @click.argument("source")
 @click.argument("resource_id")
-@click.option("--limit", type=click.IntRange(1, 10**9), default=1000, show_default=True, help="Newest events.")
+@click.option(
+    "--limit", type=click.IntRange(1, 10**9), default=1000, show_default=True, help="Newest events."
+)
 @json_option
 @pass_inbox
 def resource(inbox: Inbox, source: str, resource_id: str, limit: int, as_json: bool) -> None:

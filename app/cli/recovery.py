@@ -24,17 +24,28 @@ _yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask before a
 @_dry_run_option
 @_yes_option
 @pass_inbox
-def replay(inbox: Inbox, event_id: str | None, selection: Selection, force: bool, dry_run: bool, yes: bool) -> None:
+def replay(
+    inbox: Inbox, event_id: str | None, selection: Selection, force: bool, dry_run: bool, yes: bool
+) -> None:
     """Process stored events again, under today's configuration: one, or all that match the filters."""
     database = inbox.database
     if event := _single(inbox, event_id, selection, dry_run):
         queued = actions.replay_one(database, event, operator(), force=force)
-        click.echo(printable(f"{event_id} is {'queued for replay' if queued else 'waiting for a worker already'}."))
+        click.echo(
+            printable(f"{event_id} is {'queued for replay' if queued else 'waiting for a worker already'}.")
+        )
     else:
         condition = replace(selection, event_id=event_id).condition()
         if pruned := count(database, condition & ~actions.HAS_BODY):
             click.echo(f"Leaving out {_events(pruned)} whose bodies have been pruned.")
-        _in_bulk(inbox, condition & actions.REPLAYABLE, "replay", dry_run, yes, lambda ids: actions.replay(database, ids, operator(), force=force))
+        _in_bulk(
+            inbox,
+            condition & actions.REPLAYABLE,
+            "replay",
+            dry_run,
+            yes,
+            lambda ids: actions.replay(database, ids, operator(), force=force),
+        )
 
 
 @click.command()
@@ -50,7 +61,14 @@ def discard(inbox: Inbox, event_id: str | None, selection: Selection, dry_run: b
         click.echo(printable(f"{event_id} is discarded."))
     else:
         condition = replace(selection, event_id=event_id).condition() & actions.DISCARDABLE
-        _in_bulk(inbox, condition, "discard", dry_run, yes, lambda ids: actions.discard(inbox.database, ids, operator()))
+        _in_bulk(
+            inbox,
+            condition,
+            "discard",
+            dry_run,
+            yes,
+            lambda ids: actions.discard(inbox.database, ids, operator()),
+        )
 
 
 def _single(inbox: Inbox, event_id: str | None, selection: Selection, dry_run: bool) -> int | None:
@@ -66,7 +84,12 @@ def _single(inbox: Inbox, event_id: str | None, selection: Selection, dry_run: b
 
 
 def _in_bulk(
-    inbox: Inbox, condition: ColumnElement[bool], verb: str, dry_run: bool, yes: bool, act: Callable[[Sequence[int]], int]
+    inbox: Inbox,
+    condition: ColumnElement[bool],
+    verb: str,
+    dry_run: bool,
+    yes: bool,
+    act: Callable[[Sequence[int]], int],
 ) -> None:
     total = count(inbox.database, condition)
     if dry_run or not total:

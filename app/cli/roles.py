@@ -64,7 +64,9 @@ def relay(inbox: Inbox) -> None:
     from app.relay.role import RelayRole
 
     if not inbox.environment.redis_url:
-        raise ConfigError("a relay of its own needs REDIS_URL. Without Redis, `flask inbox serve` runs one for you.")
+        raise ConfigError(
+            "a relay of its own needs REDIS_URL. Without Redis, `flask inbox serve` runs one for you."
+        )
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     role = RelayRole(inbox, make_celery(inbox.environment))
     log("role", role="relay", state="started")

@@ -23,8 +23,12 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 @click.option("--state", help="The resource's state.  [default: from the type]")
 @click.option("--id", "event_id", help="The event's ID.  [default: the file's, or a new one]")
 @click.option("--key", "key_id", help="The key to sign with.  [default: the first that hasn't expired]")
-@click.option("--private-key", type=click.File(encoding="utf-8-sig"), help="For a source that has only a public key.")
-@click.option("--url", default=DEFAULT_URL, envvar="INBOX_URL", show_default=True, help="Where the inbox is served.")
+@click.option(
+    "--private-key", type=click.File(encoding="utf-8-sig"), help="For a source that has only a public key."
+)
+@click.option(
+    "--url", default=DEFAULT_URL, envvar="INBOX_URL", show_default=True, help="Where the inbox is served."
+)
 @pass_inbox
 def send(
     inbox: Inbox,
@@ -52,19 +56,32 @@ def send(
             body = file.read()
         else:
             suffix = secrets.token_hex(6)
-            sample = source.sample(event_id or f"evt_{suffix}", event_type, resource_id or f"res_{suffix}", state)
+            sample = source.sample(
+                event_id or f"evt_{suffix}", event_type, resource_id or f"res_{suffix}", state
+            )
             body, event_id, event_type = sample.body, sample.event_id, sample.event_type
         private_text = private_key.read() if private_key else None
-        delivery = source.sign(body, time.time(), event_id=event_id, event_type=event_type, key_id=key_id, private_key=private_text)
+        delivery = source.sign(
+            body,
+            time.time(),
+            event_id=event_id,
+            event_type=event_type,
+            key_id=key_id,
+            private_key=private_text,
+        )
     except ValueError as error:
         raise Impossible(f"can't sign it: {error}") from None
 
     path = f"/webhooks/{source_name}"
     target = url.rstrip("/").removesuffix(path) + path + (f"?{delivery.query}" if delivery.query else "")
     try:
-        answer = urllib3.request(delivery.method, target, body=delivery.body, headers=delivery.headers, timeout=30, retries=False)
+        answer = urllib3.request(
+            delivery.method, target, body=delivery.body, headers=delivery.headers, timeout=30, retries=False
+        )
     except urllib3.exceptions.HTTPError as error:
-        raise Impossible(f"no answer from {url} ({type(error).__name__}). Start `flask inbox serve`, or pass --url.") from None
+        raise Impossible(
+            f"no answer from {url} ({type(error).__name__}). Start `flask inbox serve`, or pass --url."
+        ) from None
     sent = file.name if file else f"{event_type} {event_id}"
     click.echo(printable(f"{sent}: {answer.status} {answer.data[:500].decode(errors='replace')}"))
     if answer.status >= 300:

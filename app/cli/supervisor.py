@@ -27,7 +27,15 @@ class Supervisor:
         self._address = host.strip("[]"), port
         self._reachable_at = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host) + f":{port}"
         self._commands = {
-            "web": ["gunicorn", "-c", "python:app.gunicorn_conf", "--bind", f"{host}:{port}", "--log-level", "warning"],
+            "web": [
+                "gunicorn",
+                "-c",
+                "python:app.gunicorn_conf",
+                "--bind",
+                f"{host}:{port}",
+                "--log-level",
+                "warning",
+            ],
             "worker": ["tasks"],
         }
         if isinstance(inbox.database, SQLite):
@@ -72,7 +80,9 @@ class Supervisor:
         try:
             socket.create_server(self._address, family=family).close()
         except OSError as error:
-            raise Impossible(f"can't listen there: {error.strerror}. Choose another address with --bind.") from None
+            raise Impossible(
+                f"can't listen there: {error.strerror}. Choose another address with --bind."
+            ) from None
 
     def _start(self, role: str) -> None:
         from celery.platforms import set_pdeathsig

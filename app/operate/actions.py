@@ -31,7 +31,9 @@ def replay(database: Database, ids: Sequence[int], operator: str, *, force: bool
             # The outbox before the events, as the worker does it, or the two could deadlock.
             outbox.requeue(connection, chosen, force)
             connection.execute(
-                update(events).where(among(events.c.id, integers(list(chosen)))).values(status=Status.RECEIVED, reason=None)
+                update(events)
+                .where(among(events.c.id, integers(list(chosen))))
+                .values(status=Status.RECEIVED, reason=None)
             )
             _record(connection, chosen, "replay --force" if force else "replay", operator)
     database.wake_relay()
@@ -67,7 +69,11 @@ def pause(inbox: Inbox, source: str, operator: str) -> None:
     """Its deliveries are still stored and acknowledged; its events wait."""
     _check_source(inbox, source)
     with inbox.database.write() as connection:
-        connection.execute(insert(pauses).values(channel=source, at=NOW, operator=storable(operator)).on_conflict_do_nothing())
+        connection.execute(
+            insert(pauses)
+            .values(channel=source, at=NOW, operator=storable(operator))
+            .on_conflict_do_nothing()
+        )
 
 
 def resume(inbox: Inbox, source: str) -> None:
@@ -85,4 +91,6 @@ def _check_source(inbox: Inbox, source: str) -> None:
 
 
 def _record(connection: Connection, ids: Iterable[int], action: str, operator: str) -> None:
-    connection.execute(_RECORD, rows([{"event": each, "action": action, "operator": storable(operator)} for each in ids]))
+    connection.execute(
+        _RECORD, rows([{"event": each, "action": action, "operator": storable(operator)} for each in ids])
+    )

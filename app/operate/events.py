@@ -21,7 +21,10 @@ Record = dict[str, Any]
 
 _INTERNAL = ("item_sha256", "sent_resource_id", "ranked_at")
 # A delivery whose signature fails is never stored.
-RECEIPT = (*(column for column in events.c if column.name not in _INTERNAL), literal("valid").label("signature"))
+RECEIPT = (
+    *(column for column in events.c if column.name not in _INTERNAL),
+    literal("valid").label("signature"),
+)
 _PAGE = 200
 
 
@@ -42,12 +45,18 @@ def receipt_pages(database: Database, selection: Selection, limit: int) -> Itera
 
 
 def as_receipt(row: Any) -> Record:
-    return {**row, "handled": (row["handled"] or "").split(), "passed_over": (row["passed_over"] or "").split()}
+    return {
+        **row,
+        "handled": (row["handled"] or "").split(),
+        "passed_over": (row["passed_over"] or "").split(),
+    }
 
 
 def show(inbox: Inbox, event: int, *, reveal: bool = False) -> Record:
     with inbox.database.connect() as connection:
-        receipt = as_receipt(connection.execute(select(*RECEIPT).where(events.c.id == event)).mappings().one())
+        receipt = as_receipt(
+            connection.execute(select(*RECEIPT).where(events.c.id == event)).mappings().one()
+        )
     return next(in_full(inbox, [receipt], reveal=reveal))
 
 
@@ -56,7 +65,9 @@ def in_full(inbox: Inbox, page: Sequence[Record], *, reveal: bool = False) -> It
     ids = [receipt["id"] for receipt in page]
     with inbox.database.connect() as connection:
         tried, done_to = _by_event(connection, attempts, ids), _by_event(connection, actions, ids)
-        waiting = select(outbox.c.event, outbox.c.due_at).where(among(outbox.c.event, integers(ids)), outbox.c.destination == "")
+        waiting = select(outbox.c.event, outbox.c.due_at).where(
+            among(outbox.c.event, integers(ids)), outbox.c.destination == ""
+        )
         due = {row.event: row.due_at for row in connection.execute(waiting)}
     read = lru_cache(1)(lambda delivery_id, source: _Delivery(inbox, delivery_id, source))
     for receipt in page:

@@ -69,6 +69,9 @@ def _number_by_rank(history: list[Record], lifecycles: dict[str, Lifecycle]) -> 
         if event["lifecycle"] in lifecycles:
             groups.setdefault((event["lifecycle"], event["resource_attempt"]), []).append(event)
     for (name, _), group in groups.items():
-        keys = [sort_key(lifecycles[name], Mark(e["state"], e["sequence"], e["ranked_at"], e["event_id"])) for e in group]
+        keys = [
+            sort_key(lifecycles[name], Mark(e["state"], e["sequence"], e["ranked_at"], e["event_id"]))
+            for e in group
+        ]
         for rank, index in enumerate(sorted(range(len(group)), key=keys.__getitem__), 1):
             group[index]["rank"] = rank

@@ -11,7 +11,9 @@ from app.storage.tables import events, outbox, pauses
 def stats(database: Database) -> Record:
     with database.connect() as connection:
         by_status = connection.execute(select(events.c.status, func.count()).group_by(events.c.status)).all()
-        oldest, now = connection.execute(select(func.min(outbox.c.queued_at), NOW).where(outbox.c.destination == "")).one()
+        oldest, now = connection.execute(
+            select(func.min(outbox.c.queued_at), NOW).where(outbox.c.destination == "")
+        ).one()
         paused = connection.scalars(select(pauses.c.channel).order_by(pauses.c.channel)).all()
     return {
         "events": dict(sorted(map(tuple, by_status))),

@@ -72,7 +72,9 @@ def load_handlers(config: Config) -> dict[str, list[Handler]]:
 def _import(key: str, call: str) -> Function:
     package = call.partition(":")[0].partition(".")[0]
     if package in _OUR_PACKAGES:
-        raise ConfigError(f"{key}: the name {package!r} clashes with a package of Webhook Inbox. Rename yours.")
+        raise ConfigError(
+            f"{key}: the name {package!r} clashes with a package of Webhook Inbox. Rename yours."
+        )
     try:
         function: Function = pkgutil.resolve_name(call)
     except (Exception, SystemExit) as error:

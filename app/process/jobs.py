@@ -86,7 +86,7 @@ _EVENTS = (
     select(
         *(events.c[name] for name in Stored.__struct_fields__),
         deliveries.c.headers,
-        case((events.c.position.is_(None) & (_SIZE <= _SMALL_BODY), deliveries.c.body)),  # noqa: SIM300
+        case((events.c.position.is_(None) & (_SIZE <= _SMALL_BODY), deliveries.c.body)),
     )
     .outerjoin_from(events, deliveries, deliveries.c.id == events.c.delivery_id)
     .where(among(events.c.id, bindparam("events", type_=Text)))
@@ -97,7 +97,9 @@ _decode_headers = msgspec.json.Decoder(dict[str, str]).decode
 
 
 class Reader:
-    def __init__(self, database: Database, sources: dict[str, Source], handlers: dict[str, list[Handler]]) -> None:
+    def __init__(
+        self, database: Database, sources: dict[str, Source], handlers: dict[str, list[Handler]]
+    ) -> None:
         self._database = database
         self._sources = sources
         self._handlers = handlers
@@ -116,7 +118,9 @@ class Reader:
             if self._last_batch and self._last_batch[0] == event.delivery_id:
                 job.body = self._last_batch[1]
             elif headers is not None:
-                job.body = Body(self._fetch(event) if small_body is None else small_body, _decode_headers(headers))
+                job.body = Body(
+                    self._fetch(event) if small_body is None else small_body, _decode_headers(headers)
+                )
                 size += len(job.body.raw)
                 if event.position is not None:
                     self._last_batch = event.delivery_id, job.body
@@ -143,7 +147,10 @@ class Reader:
         try:
             self._read_payload(job, source)
         except Malformed as error:
-            job.quarantine = Reason.UNKNOWN_STATE if isinstance(error, UnknownState) else Reason.UNREADABLE, str(error)
+            job.quarantine = (
+                Reason.UNKNOWN_STATE if isinstance(error, UnknownState) else Reason.UNREADABLE,
+                str(error),
+            )
 
     def _read_payload(self, job: Job, source: Source) -> None:
         event, body = job.event, job.body
@@ -156,7 +163,9 @@ class Reader:
         job.payload = body.payloads[event.position or 0]
         sent_resource_id = job.resource_id
         for name, lifecycle in source.lifecycles.items():
-            if reading := lifecycle.read(job.payload, event.event_id, event.event_type, sent_resource_id, event.occurred_at):
+            if reading := lifecycle.read(
+                job.payload, event.event_id, event.event_type, sent_resource_id, event.occurred_at
+            ):
                 job.lifecycle_name, job.lifecycle, job.reading = name, lifecycle, reading
                 break
         job.handlers = [

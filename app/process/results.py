@@ -93,7 +93,9 @@ def write(connection: Connection, results: Sequence[Result], token: int) -> None
 
 def note_crashes(connection: Connection, crashed: Sequence[int]) -> None:
     error = "its worker died, or lost the database, while running it"
-    connection.execute(_ADD_ATTEMPTS, rows([{"event": each, "result": "interrupted", "error": error} for each in crashed]))
+    connection.execute(
+        _ADD_ATTEMPTS, rows([{"event": each, "result": "interrupted", "error": error} for each in crashed])
+    )
 
 
 def _retry_row(result: Result) -> dict[str, Any]:
@@ -116,7 +118,12 @@ def _attempt_row(result: Result) -> dict[str, Any]:
 
 
 def _status_row(result: Result) -> dict[str, Any]:
-    return {"id": result.job.event.id, "status": result.status, "reason": result.reason, "last_error": result.error}
+    return {
+        "id": result.job.event.id,
+        "status": result.status,
+        "reason": result.reason,
+        "last_error": result.error,
+    }
 
 
 def _done_row(result: Result) -> dict[str, Any]:

@@ -15,7 +15,9 @@ from app.storage.database import Busy, Database
 
 
 class HandlerFailed(Exception):
-    def __init__(self, handler: Handler, error: BaseException, *, overran: bool, transaction_lost: bool) -> None:
+    def __init__(
+        self, handler: Handler, error: BaseException, *, overran: bool, transaction_lost: bool
+    ) -> None:
         self.handler = handler
         self.error = error
         self.overran = overran

@@ -33,7 +33,9 @@ class _Head(Struct):
 
 _KEYS = given(resources.c.resource_id, resources.c.source)
 _HEADS = select(*list(resources.c)[:-1]).join_from(
-    _KEYS, resources, and_(resources.c.resource_id == _KEYS.c.resource_id, resources.c.source == _KEYS.c.source)
+    _KEYS,
+    resources,
+    and_(resources.c.resource_id == _KEYS.c.resource_id, resources.c.source == _KEYS.c.source),
 )
 _FIRSTS = select(*firsts.primary_key).join_from(
     _KEYS, firsts, and_(firsts.c.resource_id == _KEYS.c.resource_id, firsts.c.source == _KEYS.c.source)
@@ -41,7 +43,9 @@ _FIRSTS = select(*firsts.primary_key).join_from(
 _INSERT_HEADS = insert_given(*list(resources.c)[:-1], updated_at=NOW)
 _SAVE_HEADS = _INSERT_HEADS.on_conflict_do_update(
     index_elements=list(resources.primary_key),
-    set_={column.name: _INSERT_HEADS.excluded[column.name] for column in resources.c if not column.primary_key},
+    set_={
+        column.name: _INSERT_HEADS.excluded[column.name] for column in resources.c if not column.primary_key
+    },
 )
 _SAVE_FIRSTS = insert_given(*firsts.c)
 

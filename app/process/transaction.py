@@ -30,7 +30,9 @@ _OWN_SECONDS = 20
 
 
 class Transaction:
-    def __init__(self, database: Database, settings: Settings, watchdog: Watchdog, jobs: Sequence[Job], token: int) -> None:
+    def __init__(
+        self, database: Database, settings: Settings, watchdog: Watchdog, jobs: Sequence[Job], token: int
+    ) -> None:
         self._database = database
         self._settings = settings
         self._watchdog = watchdog
@@ -49,7 +51,10 @@ class Transaction:
         if self._is_shared:
             seconds = _SHARED_SECONDS + _SHARED_HANDLER_SECONDS * max(len(job.handlers) for job in self._jobs)
         else:
-            seconds = sum(handler.settings.timeout for handler in handlers) + _OWN_SECONDS * self._jobs[0].needs_confirming
+            seconds = (
+                sum(handler.settings.timeout for handler in handlers)
+                + _OWN_SECONDS * self._jobs[0].needs_confirming
+            )
         with self._database.connect() as connection:
             jobs = self._lock(connection, max(seconds + GRACE_SECONDS, _OWN_SECONDS))
             standings = Standings(connection, jobs)
@@ -93,11 +98,15 @@ class Transaction:
         """The result of an event that can't be applied."""
         retry = self._settings.retry
         if job.crashes > self._settings.worker.max_crashes:
-            return results.failed(job, retry, GiveUp(f"its worker died {job.crashes - 1} times while running it"))
+            return results.failed(
+                job, retry, GiveUp(f"its worker died {job.crashes - 1} times while running it")
+            )
         if job.quarantine:
             return results.quarantined(job, *job.quarantine)
         if job.source is None:
-            return results.failed(job, retry, LookupError(f"this worker's inbox.toml has no source {job.event.source!r}"))
+            return results.failed(
+                job, retry, LookupError(f"this worker's inbox.toml has no source {job.event.source!r}")
+            )
         if job.source.confirm:
             try:
                 job.source.confirm(job.payload)

@@ -13,7 +13,9 @@ def choose(job: Job, standing: Standing | None, standings: Standings) -> tuple[l
         if handler.settings.on != "first":
             if handler.name not in succeeded and _is_triggered(handler, job, standing):
                 run.append(handler)
-        elif standing and job.reading and job.lifecycle_name and not standings.has_run_first(job, handler.name):
+        elif (
+            standing and job.reading and job.lifecycle_name and not standings.has_run_first(job, handler.name)
+        ):
             event_matches = handler.wants_state(job.lifecycle_name, job.reading.mark.state)
             resource_matches = handler.wants_state(job.lifecycle_name, standing.head.state)
             if resource_matches and (event_matches or job.replay):

@@ -94,7 +94,12 @@ class _Message:
         """Neighbours in arrival order that can share a transaction, or else one event."""
         group = [waiting.popleft()]
         savepoints = int(bool(group[0].handlers))
-        while waiting and self._can_share(group[0]) and self._can_share(waiting[0]) and savepoints < _MOST_SAVEPOINTS:
+        while (
+            waiting
+            and self._can_share(group[0])
+            and self._can_share(waiting[0])
+            and savepoints < _MOST_SAVEPOINTS
+        ):
             group.append(waiting.popleft())
             savepoints += bool(group[-1].handlers)
         return group
@@ -125,7 +130,11 @@ class _Message:
     def _record_failure(self, job: Job, error: Exception) -> list[results.Result]:
         """In a transaction of its own, since the event's has been lost."""
         settings = self._worker.settings
-        result = blame(job, settings, error) if isinstance(error, HandlerFailed) else results.failed(job, settings.retry, error)
+        result = (
+            blame(job, settings, error)
+            if isinstance(error, HandlerFailed)
+            else results.failed(job, settings.retry, error)
+        )
         result.retry_lane = Lane.SOLO
         with self._database.write() as connection:
             if not outbox.lock(connection, [job.event.id], self._token):

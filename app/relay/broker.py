@@ -36,7 +36,11 @@ def make_celery(environment: Environment) -> Celery:
     if environment.redis_url:
         celery.conf.update(
             broker_url=environment.redis_url,
-            broker_transport_options={"socket_timeout": 2, "socket_connect_timeout": 2, "ack_emulation": False},
+            broker_transport_options={
+                "socket_timeout": 2,
+                "socket_connect_timeout": 2,
+                "ack_emulation": False,
+            },
             # More than the cores on a small host, so that a few slow handlers don't take every process.
             worker_concurrency=min(max(os.cpu_count() or 1, 4), 16),
         )
@@ -68,7 +72,13 @@ class Publisher:
     def publish(self, lane: Lane, events: Sequence[int]) -> None:
         producer = self._celery.amqp.Producer(self._channel(), auto_declare=False)
         self._celery.send_task(
-            PROCESS_TASK, [events], queue=queue_name(lane), producer=producer, retry=False, argsrepr="…", declare=[]
+            PROCESS_TASK,
+            [events],
+            queue=queue_name(lane),
+            producer=producer,
+            retry=False,
+            argsrepr="…",
+            declare=[],
         )
 
     def disconnect(self) -> None:

@@ -55,7 +55,9 @@ class Relay:
             if published:
                 alert_until = time.monotonic() + _ALERT_SECONDS
                 is_behind = next_due <= 0
-                time.sleep(_ALERT_POLL if is_behind else min(published * _GATHERING_PER_ROW, _LONGEST_GATHERING))
+                time.sleep(
+                    _ALERT_POLL if is_behind else min(published * _GATHERING_PER_ROW, _LONGEST_GATHERING)
+                )
                 self._vacuum_after(published)
             elif time.monotonic() < alert_until:
                 time.sleep(_ALERT_POLL)
@@ -75,7 +77,9 @@ class Relay:
         next_due = min((seconds for _, _, seconds in channels if seconds > 0), default=_IDLE_SECONDS)
         published = 0
         for lane in Lane:
-            if due := sorted(channel for in_lane, channel, seconds in channels if in_lane == lane and seconds <= 0):
+            if due := sorted(
+                channel for in_lane, channel, seconds in channels if in_lane == lane and seconds <= 0
+            ):
                 count, is_drained = self._fill(lane, due)
                 published += count
                 next_due = next_due if is_drained and count else 0

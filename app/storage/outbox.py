@@ -44,10 +44,14 @@ _ADD = insert_given(outbox.c.event, outbox.c.channel, queued_at=NOW, due_at=NOW)
 
 
 def add(connection: Connection, sources_by_event: dict[int, str]) -> None:
-    connection.execute(_ADD, rows([{"event": event, "channel": name} for event, name in sources_by_event.items()]))
+    connection.execute(
+        _ADD, rows([{"event": event, "channel": name} for event, name in sources_by_event.items()])
+    )
 
 
-_REQUEUE = insert_given(outbox.c.event, outbox.c.channel, outbox.c.replay, outbox.c.force, queued_at=NOW, due_at=NOW)
+_REQUEUE = insert_given(
+    outbox.c.event, outbox.c.channel, outbox.c.replay, outbox.c.force, queued_at=NOW, due_at=NOW
+)
 _REQUEUE = _REQUEUE.on_conflict_do_update(
     index_elements=list(outbox.primary_key),
     set_={each.name: _REQUEUE.excluded[each.name] for each in outbox.c if not each.primary_key}
@@ -58,7 +62,8 @@ _REQUEUE = _REQUEUE.on_conflict_do_update(
 def requeue(connection: Connection, sources_by_event: dict[int, str], force: bool) -> None:
     """For a replay. A row that is there already starts afresh, once no worker is running it."""
     records = [
-        {"event": event, "channel": name, "replay": True, "force": force} for event, name in sources_by_event.items()
+        {"event": event, "channel": name, "replay": True, "force": force}
+        for event, name in sources_by_event.items()
     ]
     connection.execute(_REQUEUE, rows(records))
 
@@ -66,12 +71,16 @@ def requeue(connection: Connection, sources_by_event: dict[int, str], force: boo
 def _select_channels() -> Any:
     """Hops along the index from each channel's earliest row to the next channel's, whatever the backlog."""
     row, probe = outbox.alias("head"), outbox.alias("probe")
-    earliest = select(probe.c.event, probe.c.destination).order_by(probe.c.lane, probe.c.channel, probe.c.due_at)
+    earliest = select(probe.c.event, probe.c.destination).order_by(
+        probe.c.lane, probe.c.channel, probe.c.due_at
+    )
     head = select(row.c.lane, row.c.channel, row.c.due_at)
     key = tuple_(row.c.event, row.c.destination)
     heads = head.where(key == earliest.limit(1).scalar_subquery()).cte("heads", recursive=True)
     following = earliest.where(tuple_(probe.c.lane, probe.c.channel) > tuple_(heads.c.lane, heads.c.channel))
-    heads = heads.union_all(head.join_from(heads, row, key == following.limit(1).correlate(heads).scalar_subquery()))
+    heads = heads.union_all(
+        head.join_from(heads, row, key == following.limit(1).correlate(heads).scalar_subquery())
+    )
     return select(heads, NOW.label("now")).where(heads.c.channel.not_in(select(pauses.c.channel)))
 
 
@@ -106,7 +115,9 @@ _LEASE = (
         due_at=after(PUBLISH_LEASE),
         published=True,
         # Its worker died or is stuck on one of the message's events; apart, that one harms no other.
-        lane=case((outbox.c.claim.is_not(None) & (outbox.c.lane == Lane.BATCH), Lane.SOLO), else_=outbox.c.lane),
+        lane=case(
+            (outbox.c.claim.is_not(None) & (outbox.c.lane == Lane.BATCH), Lane.SOLO), else_=outbox.c.lane
+        ),
     )
     .returning(outbox.c.event, outbox.c.destination, outbox.c.lane, outbox.c.channel)
 )
@@ -117,7 +128,9 @@ def lease(connection: Connection, lane: Lane, channels: Sequence[str], most: int
     return connection.execute(_LEASE, {"in_lane": lane, "channels": channels, "most": most}).all()
 
 
-_OFFERED = select(outbox.c.event).where(_LISTED, outbox.c.published, _UNPAUSED).with_for_update(skip_locked=True)
+_OFFERED = (
+    select(outbox.c.event).where(_LISTED, outbox.c.published, _UNPAUSED).with_for_update(skip_locked=True)
+)
 _CLAIM = (
     update(outbox)
     .where(outbox.c.event.in_(_OFFERED.correlate(None)), outbox.c.destination == bindparam("to"))
@@ -128,12 +141,18 @@ _CLAIM = (
         # A dead process can't count its own death. So it is counted now, and a survivor takes it back.
         crashes=outbox.c.crashes + case((outbox.c.lane == Lane.SOLO, 1), else_=0),
     )
-    .returning(outbox.c.event, outbox.c.lane, outbox.c.failures, outbox.c.crashes, outbox.c.replay, outbox.c.force)
+    .returning(
+        outbox.c.event, outbox.c.lane, outbox.c.failures, outbox.c.crashes, outbox.c.replay, outbox.c.force
+    )
 )
 
 
 def claim(
-    connection: Connection, events: Sequence[int], token: int, destination: str = "", seconds: float = CLAIM_LEASE
+    connection: Connection,
+    events: Sequence[int],
+    token: int,
+    destination: str = "",
+    seconds: float = CLAIM_LEASE,
 ) -> Sequence[Row[Any]]:
     """Takes those of a message's rows that are still on offer. A repeated message finds none."""
     return connection.execute(_CLAIM, _listing(events, destination, token=token, seconds=seconds)).all()

@@ -24,7 +24,9 @@ def upgrade(database: Database) -> None:
 def is_migrated(database: Database) -> bool:
     """True too of a database that a later release has migrated, as happens in a rolling upgrade."""
     with database.connect() as connection:
-        applied = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE}).get_current_revision()
+        applied = MigrationContext.configure(
+            connection, opts={"version_table": VERSION_TABLE}
+        ).get_current_revision()
     # Revisions are numbered, so they sort.
     return (applied or "") >= _newest_revision()
 

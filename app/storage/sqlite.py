@@ -37,7 +37,11 @@ class SQLite(Database):
             # Payloads are private, and SQLite would let every user of the machine read them.
             os.close(os.open(self._path, os.O_CREAT, 0o600))
         driver = sqlite3.connect(
-            self._path, _READER_PATIENCE_MS / 1000, isolation_level=None, check_same_thread=False, factory=_Connection
+            self._path,
+            _READER_PATIENCE_MS / 1000,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
         )
         driver.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
         driver.create_function("inbox_after", 1, _after, deterministic=True)

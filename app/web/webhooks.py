@@ -24,7 +24,9 @@ _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 def blueprint(inbox: Inbox) -> Blueprint:
     webhooks = Blueprint("webhooks", __name__)
-    webhooks.add_url_rule("/webhooks/<name>", "receive", _Receiver(inbox).receive, methods=_METHODS, strict_slashes=False)
+    webhooks.add_url_rule(
+        "/webhooks/<name>", "receive", _Receiver(inbox).receive, methods=_METHODS, strict_slashes=False
+    )
     return webhooks
 
 
@@ -64,15 +66,25 @@ class _Receiver:
 
     def _accept(self, source: Source, request: Request, body: bytes, started: float) -> Reply:
         now, environ = time.time(), request.environ
-        verified = source.receive(Delivery(request.method, environ["QUERY_STRING"], _headers(environ), body), now)
+        verified = source.receive(
+            Delivery(request.method, environ["QUERY_STRING"], _headers(environ), body), now
+        )
         if verified.handshake or not verified.items:
             tally.count("deliveries", source.name, "handshake")
-            log("delivery", source=source.name, verification="valid", result="handshake", key_id=verified.key_id)
+            log(
+                "delivery",
+                source=source.name,
+                verification="valid",
+                result="handshake",
+                key_id=verified.key_id,
+            )
             return verified.handshake or source.reply(True)
         try:
             receipts = self._commits.store(Arrival(source, verified, body, datetime.fromtimestamp(now, UTC)))
         except Unavailable as error:
-            log("error", role="web", source=source.name, event_id=verified.items[0].event_id, error=str(error))
+            log(
+                "error", role="web", source=source.name, event_id=verified.items[0].event_id, error=str(error)
+            )
             raise Refused(503, "unavailable", "the delivery could not be stored; send it again") from None
         is_new = any(receipt.is_new for receipt in receipts)
         _report(source, verified, receipts, is_new, time.perf_counter() - started)
@@ -87,7 +99,9 @@ def _headers(environ: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _report(source: Source, verified: Verified, receipts: list[Receipt], is_new: bool, seconds: float) -> None:
+def _report(
+    source: Source, verified: Verified, receipts: list[Receipt], is_new: bool, seconds: float
+) -> None:
     tally.count("deliveries", source.name, "accepted" if is_new else "duplicate")
     tally.observe("acknowledgement_seconds", seconds)
     lines = []

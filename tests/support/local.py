@@ -49,7 +49,9 @@ class Local(Site):
         database = self.inbox.database
         while True:
             with database.write() as connection:
-                due = [(lane, channel) for lane, channel, seconds in outbox.channels(connection) if seconds <= 0]
+                due = [
+                    (lane, channel) for lane, channel, seconds in outbox.channels(connection) if seconds <= 0
+                ]
                 if not due:
                     return
                 lane, channel = due[0]

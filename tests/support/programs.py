@@ -50,5 +50,7 @@ def _home():
 async def _install(package, prefix):
     import rattler
 
-    records = await rattler.solve(["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect())
+    records = await rattler.solve(
+        ["conda-forge"], [package], virtual_packages=rattler.VirtualPackage.detect()
+    )
     await rattler.install(records, prefix, show_progress=False)

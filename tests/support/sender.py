@@ -29,7 +29,9 @@ def envelope(event_id, event_type="payment.paid", resource_id="r1", at=0, data=N
     return json.dumps(event | fields).encode()
 
 
-def sign(body, event_id=None, *, secret=SECRET, scheme="generic", age=0, timestamp=None, source="pay", key_id="1"):
+def sign(
+    body, event_id=None, *, secret=SECRET, scheme="generic", age=0, timestamp=None, source="pay", key_id="1"
+):
     event_id = event_id or json.loads(body)["event_id"]
     timestamp = str(timestamp or int(time.time() - age))
     headers = {"Content-Type": "application/json", "X-Webhook-Id": event_id, "X-Webhook-Timestamp": timestamp}

@@ -30,8 +30,18 @@ class Postgres:
         initdb, data = program("initdb", "postgresql"), self.folder / "data"
         arguments = ["--username=inbox", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
         subprocess.run([initdb, data, *arguments], check=True, stdout=subprocess.DEVNULL, **options)
-        settings = {"port": self.port, "listen_addresses": "127.0.0.1", "unix_socket_directories": "", **settings}
-        command = [initdb.with_name("postgres"), "-D", data, *(f"--{name}={value}" for name, value in settings.items())]
+        settings = {
+            "port": self.port,
+            "listen_addresses": "127.0.0.1",
+            "unix_socket_directories": "",
+            **settings,
+        }
+        command = [
+            initdb.with_name("postgres"),
+            "-D",
+            data,
+            *(f"--{name}={value}" for name, value in settings.items()),
+        ]
         self.process = Process(command, self.folder / "log", **options)
         self._wait()
 
@@ -78,7 +88,15 @@ class Redis:
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.folder = Path(tempfile.mkdtemp(prefix="inbox-redis-"))
-        command = [program("redis-server", "redis-server"), "--bind", "127.0.0.1", "--port", self.port, "--save", ""]
+        command = [
+            program("redis-server", "redis-server"),
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            self.port,
+            "--save",
+            "",
+        ]
         self.process = Process(command, self.folder / "log", cwd=self.folder)
         self.client = redis.Redis.from_url(self.url)
         wait_until(lambda: is_listening(self.port))

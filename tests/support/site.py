@@ -93,7 +93,9 @@ class Deployment(Site):
 
     @property
     def process_options(self):
-        inherited = {name: value for name, value in os.environ.items() if name not in ("REDIS_URL", "INBOX_URL")}
+        inherited = {
+            name: value for name, value in os.environ.items() if name not in ("REDIS_URL", "INBOX_URL")
+        }
         return {"cwd": self.folder, "env": inherited | self.env}
 
     def start(self, role, *extra, name=None, port=None):
@@ -106,7 +108,9 @@ class Deployment(Site):
             "worker": ["celery", "-A", "tasks", "worker"],
         }[role]
         name = name or role
-        process = Process([self.bin / program, *arguments, *extra], self.folder / f"{name}.log", **self.process_options)
+        process = Process(
+            [self.bin / program, *arguments, *extra], self.folder / f"{name}.log", **self.process_options
+        )
         self.processes[name] = process
         return process
 
@@ -133,7 +137,9 @@ class Deployment(Site):
 
     def run(self, program, *arguments, check=True, input=None):
         command = [self.bin / program, *arguments]
-        done = subprocess.run(command, capture_output=True, text=True, input=input or "", timeout=600, **self.process_options)
+        done = subprocess.run(
+            command, capture_output=True, text=True, input=input or "", timeout=600, **self.process_options
+        )
         assert not check or done.returncode == 0, done.stdout + done.stderr
         return done
 
@@ -145,7 +151,11 @@ class Deployment(Site):
         return self.http.request("POST", url, body=signed.body, headers=signed.headers)
 
     def wait_until(self, condition, seconds=60):
-        return wait_until(condition, seconds, lambda: "".join(f"\n--- {name}\n{each.output[-3000:]}" for name, each in self.processes.items()))
+        return wait_until(
+            condition,
+            seconds,
+            lambda: "".join(f"\n--- {name}\n{each.output[-3000:]}" for name, each in self.processes.items()),
+        )
 
     def wait_for(self, event_id, status="processed"):
         self.wait_until(lambda: (event := self.event(event_id)) and event.status == status)

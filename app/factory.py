@@ -5,6 +5,8 @@ from app.cli.main import inbox_commands
 from app.inbox import Inbox
 from app.storage.schema import MIGRATIONS
 from app.web import health, webhooks
+from app.web.address import admin_address
+from app.web.admin.mount import Mount, keep_apart
 
 
 def create_app(inbox: Inbox | None = None) -> Flask:
@@ -14,5 +16,11 @@ def create_app(inbox: Inbox | None = None) -> Flask:
     Migrate(app, directory=str(MIGRATIONS))
     app.register_blueprint(webhooks.blueprint(inbox))
     app.register_blueprint(health.blueprint(inbox))
+    Mount(app, inbox)
+    try:
+        if address := admin_address():
+            app.wsgi_app = keep_apart(app.wsgi_app, address.port)  # type: ignore[method-assign,assignment]
+    except ValueError as error:
+        raise SystemExit(f"Error: {error}") from None
     app.cli.add_command(inbox_commands)
     return app

@@ -5,7 +5,12 @@ The master must not import the application: gevent patches the standard library 
 
 import os
 import sys
+from pathlib import Path
 from typing import Any
+
+from dotenv import load_dotenv
+
+from app.web.address import admin_address
 
 # gevent, because a stalled sender then costs a socket and not a thread.
 worker_class = "gevent"
@@ -22,11 +27,28 @@ control_socket_disable = True
 forwarded_allow_ips = ""
 
 
+def nworkers_changed(server: Any, _new: int, _old: int | None) -> None:
+    """Adds the operators' socket to those of `--bind`. No other hook runs before a reload binds, too."""
+    for path in (Path(".env"), Path(os.environ.get("INBOX_CONFIG") or "inbox.toml").with_name(".env")):
+        load_dotenv(path, encoding="utf-8-sig")
+    try:
+        admin = admin_address()
+    except ValueError as error:
+        sys.exit(f"Error: {error}")
+    if admin is None or str(admin) in server.cfg.bind[1:]:
+        return
+    if any(address[1:2] == (admin.port,) for address in server.cfg.address):
+        sys.exit("Error: INBOX_ADMIN_BIND needs a port other than that of the webhooks.")
+    server.cfg.set("bind", [*server.cfg.bind, str(admin)])
+
+
 def post_worker_init(worker: Any) -> None:
     from app.config.errors import ConfigError
     from app.web.role import start
 
     try:
+        # Now, since importing it later would hold up deliveries.
+        _ = worker.wsgi.extensions["admin"].application
         worker.pulse = start(worker.wsgi)
     except ConfigError as error:
         print(f"Error: {error}", file=sys.stderr)

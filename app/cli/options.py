@@ -2,34 +2,29 @@
 
 import functools
 import getpass
-import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 import click
 from click.decorators import pass_meta_key
 
-from app.operate.selection import Selection
+from app.operate.selection import Selection, parse_moment
 from app.storage.tables import Status
-from app.text.documents import Malformed, parse_time
+from app.text.documents import Malformed
 
 pass_inbox = pass_meta_key("inbox")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead of a table.")
 source_option = click.option("--source", help="Only this source.")
 reveal_option = click.option("--reveal", is_flag=True, help="Don't redact credentials in payloads.")
+text_option = click.option("--text", help="Only events whose redacted payload has this text.")
 
 
 def _time(_context: click.Context, _parameter: click.Parameter, text: str | None) -> datetime | None:
-    if text and (ago := re.fullmatch(r"([0-9]{1,5})([smhd])", text)):
-        unit = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}[ago[2]]
-        return datetime.now(UTC) - timedelta(**{unit: int(ago[1])})
     try:
-        return parse_time(text)
-    except Malformed:
-        raise click.BadParameter(
-            "write a time such as 2027-01-31T12:00:00Z, or an age such as 15m, 2h or 7d"
-        ) from None
+        return parse_moment(text)
+    except Malformed as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def selection_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -43,9 +38,10 @@ def selection_options(command: Callable[..., None]) -> Callable[..., None]:
         "--since", callback=_time, help="Received from this time (UTC unless it says), or age: 15m, 2h, 7d."
     )
     @click.option("--until", callback=_time, help="Received before this time or age.")
+    @click.option("--cause", help="A reason for quarantine, or an error up to its first colon.")
     @functools.wraps(command)
     def with_selection(*arguments: Any, **options: Any) -> None:
-        names = ("source", "status", "event_type", "resource_id", "since", "until")
+        names = ("source", "status", "event_type", "resource_id", "since", "until", "cause")
         command(*arguments, selection=Selection(**{name: options.pop(name) for name in names}), **options)
 
     return with_selection

@@ -30,16 +30,30 @@ def print_json_array(values: Iterable[Any]) -> None:
     click.echo("\n]")
 
 
+class Table:
+    """Printed a few rows at a time. Its columns widen as they need to, and never narrow."""
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._widths = {column: len(column) for column in columns}
+        self._has_header = False
+
+    def print(self, records: Sequence[Mapping[str, Any]]) -> None:
+        lines = [{column: cell(record[column]) for column in self._widths} for record in records]
+        for column, width in self._widths.items():
+            self._widths[column] = max([width, *(len(line[column]) for line in lines)])
+        if not self._has_header:
+            self._has_header = True
+            click.secho(self._padded({column: column.upper() for column in self._widths}), bold=True)
+        for line in lines:
+            click.echo(self._padded(line))
+
+    def _padded(self, line: Mapping[str, str]) -> str:
+        cells = (_coloured(text) + " " * (self._widths[column] - len(text)) for column, text in line.items())
+        return "  ".join(cells).rstrip()
+
+
 def print_table(records: Sequence[Mapping[str, Any]], columns: Sequence[str]) -> None:
-    cells = [[cell(record[column]) for column in columns] for record in records]
-    widths = [max(map(len, texts)) for texts in zip(columns, *cells, strict=True)]
-    header = "  ".join(name.upper().ljust(width) for name, width in zip(columns, widths, strict=True))
-    click.secho(header.rstrip(), bold=True)
-    for line in cells:
-        padded = (
-            _coloured(text) + " " * (width - len(text)) for text, width in zip(line, widths, strict=True)
-        )
-        click.echo("  ".join(padded).rstrip())
+    Table(columns).print(records)
 
 
 def print_fields(record: Mapping[str, Any]) -> None:

@@ -5,9 +5,16 @@ import sys
 import click
 
 from app.cli import output
-from app.cli.options import json_option, pass_inbox, reveal_option, selection_options, source_option
+from app.cli.options import (
+    json_option,
+    pass_inbox,
+    reveal_option,
+    selection_options,
+    source_option,
+    text_option,
+)
 from app.inbox import Inbox
-from app.operate import events, resources, stats
+from app.operate import events, listing, resources, stats
 from app.operate.errors import Impossible
 from app.operate.selection import Selection, find_event
 from app.text.safety import printable
@@ -64,13 +71,16 @@ def _write_body(body: bytes | None) -> None:
 
 @click.command("list")
 @selection_options
+@text_option
 @click.option("--limit", type=click.IntRange(min=1), default=50, show_default=True)
 @json_option
 @reveal_option
 @pass_inbox
-def list_events(inbox: Inbox, selection: Selection, limit: int, as_json: bool, reveal: bool) -> None:
+def list_events(
+    inbox: Inbox, selection: Selection, text: str | None, limit: int, as_json: bool, reveal: bool
+) -> None:
     """List events, newest first."""
-    pages = events.receipt_pages(inbox.database, selection, limit)
+    pages = listing.every(inbox, selection, text, limit)
     if as_json:
         output.print_json_array(
             event for page in pages for event in events.in_full(inbox, page, reveal=reveal)

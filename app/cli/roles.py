@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import click
+from dotenv import dotenv_values
 
 from app.cli.options import pass_inbox
 from app.cli.send import DEFAULT_URL
@@ -16,18 +17,25 @@ from app.config.starter import write_starter
 from app.inbox import Inbox
 from app.process.handlers import load_handlers
 from app.telemetry.log import log
+from app.web.address import Address
 
 
 @click.command()
-@click.option("--bind", metavar="HOST:PORT", default="127.0.0.1:8000", show_default=True)
+@click.option("--bind", metavar="HOST:PORT", type=Address.parse, default="127.0.0.1:8000", show_default=True)
+@click.option(
+    "--admin-bind",
+    metavar="HOST:PORT",
+    type=Address.parse,
+    envvar="INBOX_ADMIN_BIND",
+    help="Serve the dashboard, the API and the metrics here, and not with the webhooks.",
+)
 @pass_inbox
-def serve(inbox: Inbox, bind: str) -> None:
+def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
     """Migrate, then run the web server, the relay and a worker."""
     from app.storage import schema
 
-    host, _, port = bind.rpartition(":")
-    if not host or not port.isdecimal() or not 0 < int(port) < 65536:
-        raise click.BadParameter("write it as HOST:PORT, such as 127.0.0.1:8000", param_hint="--bind")
+    if admin_bind and admin_bind.port == bind.port:
+        raise click.BadParameter("it needs a port other than that of --bind", param_hint="--admin-bind")
     config_path = inbox.environment.config_path
     if not config_path.exists() and not os.environ.get("INBOX_CONFIG"):
         write_starter(config_path)
@@ -35,10 +43,11 @@ def serve(inbox: Inbox, bind: str) -> None:
     load_handlers(inbox.config)
     schema.upgrade(inbox.database)
     inbox.database.engine.dispose()
-    raise SystemExit(Supervisor(inbox, host, int(port)).run(lambda url: _greet(inbox, url)))
+    raise SystemExit(Supervisor(inbox, bind, admin_bind).run(lambda: _greet(inbox, bind, admin_bind or bind)))
 
 
-def _greet(inbox: Inbox, url: str) -> None:
+def _greet(inbox: Inbox, bind: Address, admin_bind: Address) -> None:
+    url = f"http://{bind.from_this_machine}"
     program = Path(sys.argv[0])
     is_on_path = str(program.parent) in os.get_exec_path() or program.suffix == ".py"
     name = "webhook-inbox" if program.name == "webhook-inbox" else "flask"
@@ -47,13 +56,22 @@ def _greet(inbox: Inbox, url: str) -> None:
     source = next(iter(inbox.config.sources))
     elsewhere = "" if url == DEFAULT_URL else f" --url {url}"
     click.echo(
-        f"\nWebhook Inbox is listening at {url}/webhooks/{source}\n\n"
+        f"\nWebhook Inbox is listening at {url}/webhooks/{source}\n"
+        f"The dashboard is at http://{admin_bind.from_this_machine}/inbox ({_about_token(inbox)})\n\n"
         "In another terminal, in this folder:\n\n"
         f"  {command} send {source} --resource order-1{elsewhere}\n"
         f"  {command} resource {source} order-1\n\n"
         "Ctrl-C stops it.\n",
         err=True,
     )
+
+
+def _about_token(inbox: Inbox) -> str:
+    if not (token := os.environ.get("INBOX_ADMIN_TOKEN")):
+        return "closed until INBOX_ADMIN_TOKEN is set"
+    files = (Path(".env"), inbox.environment.config_path.with_name(".env"))
+    holders = (os.path.relpath(path) for path in files if token in dotenv_values(path).values())
+    return f"log in with INBOX_ADMIN_TOKEN from {next(holders, 'the environment')}"
 
 
 @click.command()

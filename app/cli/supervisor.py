@@ -14,6 +14,7 @@ from app.inbox import Inbox
 from app.operate.errors import Impossible
 from app.storage.sqlite import SQLite
 from app.telemetry.log import log
+from app.web.address import Address
 
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 # With -P, a user's app.py or tasks.py in the current folder doesn't hide ours.
@@ -22,22 +23,12 @@ _PACKAGES = Path(__file__).parents[2]
 
 
 class Supervisor:
-    def __init__(self, inbox: Inbox, host: str, port: int) -> None:
+    def __init__(self, inbox: Inbox, address: Address, admin: Address | None) -> None:
         self._inbox = inbox
-        self._address = host.strip("[]"), port
-        self._reachable_at = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}.get(host, host) + f":{port}"
-        self._commands = {
-            "web": [
-                "gunicorn",
-                "-c",
-                "python:app.gunicorn_conf",
-                "--bind",
-                f"{host}:{port}",
-                "--log-level",
-                "warning",
-            ],
-            "worker": ["tasks"],
-        }
+        self._address = address
+        self._admin = admin
+        gunicorn = ["gunicorn", "-c", "python:app.gunicorn_conf", "--log-level", "warning"]
+        self._commands = {"web": [*gunicorn, "--bind", str(address)], "worker": ["tasks"]}
         if isinstance(inbox.database, SQLite):
             # More would only queue for the one write lock.
             self._commands["web"] += ["--workers", "1"]
@@ -47,9 +38,11 @@ class Supervisor:
         self._children: dict[str, subprocess.Popen[bytes]] = {}
         self._stop_requests = 0
 
-    def run(self, on_ready: Callable[[str], None]) -> int:
+    def run(self, on_ready: Callable[[], None]) -> int:
         """Until a signal asks it to stop. Returns the exit code."""
-        self._check_address()
+        _check(self._address, "--bind")
+        if self._admin:
+            _check(self._admin, "--admin-bind")
         for number in STOP_SIGNALS:
             # Under nohup, a hang-up is to be ignored.
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
@@ -66,7 +59,7 @@ class Supervisor:
                         log("role", role=role, state="restarting", exit_code=child.returncode)
                         self._start(role)
                 if not is_ready and (is_ready := self._answers()):
-                    on_ready(f"http://{self._reachable_at}")
+                    on_ready()
                 time.sleep(0.25)
             return 0
         finally:
@@ -75,21 +68,13 @@ class Supervisor:
     def _request_stop(self, *_: object) -> None:
         self._stop_requests += 1
 
-    def _check_address(self) -> None:
-        family = socket.AF_INET6 if ":" in self._address[0] else socket.AF_INET
-        try:
-            socket.create_server(self._address, family=family).close()
-        except OSError as error:
-            raise Impossible(
-                f"can't listen there: {error.strerror}. Choose another address with --bind."
-            ) from None
-
     def _start(self, role: str) -> None:
         from celery.platforms import set_pdeathsig
 
         environment = {
             "INBOX_CONFIG": str(self._inbox.environment.config_path),
             "DATABASE_URL": self._inbox.database.engine.url.render_as_string(hide_password=False),
+            "INBOX_ADMIN_BIND": str(self._admin or ""),
         }
         self._children[role] = subprocess.Popen(
             [*_PYTHON, *self._commands[role]],
@@ -103,7 +88,7 @@ class Supervisor:
         )
 
     def _answers(self) -> bool:
-        connection = HTTPConnection(self._reachable_at, timeout=1)
+        connection = HTTPConnection(str(self._address.from_this_machine), timeout=1)
         try:
             connection.request("GET", "/healthz")
             return connection.getresponse().status == 200
@@ -121,3 +106,13 @@ class Supervisor:
                 for child in running:
                     os.killpg(child.pid, signal.SIGKILL)
             time.sleep(0.05)
+
+
+def _check(address: Address, option: str) -> None:
+    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
+    try:
+        socket.create_server((address.host.strip("[]"), address.port), family=family).close()
+    except OSError as error:
+        raise Impossible(
+            f"can't listen at {address}: {error.strerror}. Choose another address with {option}."
+        ) from None

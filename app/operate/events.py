@@ -2,46 +2,36 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-import msgspec
 from sqlalchemy import Connection, Table, literal, select
 
 from app.inbox import Inbox
-from app.operate.selection import Selection
-from app.providers.source import Source
+from app.operate.errors import NotFound
+from app.operate.payloads import Body
 from app.storage.database import Database
 from app.storage.sql import among, integers
 from app.storage.tables import Status, actions, attempts, deliveries, events, outbox
-from app.text.documents import Malformed, dump_json
 
 Record = dict[str, Any]
 
-_INTERNAL = ("item_sha256", "sent_resource_id", "ranked_at")
+_INTERNAL = ("item_sha256", "sent_resource_id", "ranked_at", "delivery_id")
 # A delivery whose signature fails is never stored.
 RECEIPT = (
     *(column for column in events.c if column.name not in _INTERNAL),
     literal("valid").label("signature"),
 )
-_PAGE = 200
 
 
-def receipts(database: Database, selection: Selection, limit: int, before: int | None = None) -> list[Record]:
-    """Newest first. `before` is the `id` of the last one on the page before."""
-    query = select(*RECEIPT).where(selection.condition()).order_by(events.c.id.desc()).limit(limit)
-    if before is not None:
-        query = query.where(events.c.id < before)
+def receipts(database: Database, ids: Sequence[int]) -> list[Record]:
+    """In the order of `ids`."""
+    if not ids:
+        return []
     with database.connect() as connection:
-        return [as_receipt(row) for row in connection.execute(query).mappings()]
-
-
-def receipt_pages(database: Database, selection: Selection, limit: int) -> Iterator[list[Record]]:
-    before = None
-    while limit > 0 and (page := receipts(database, selection, min(limit, _PAGE), before)):
-        limit, before = limit - len(page), page[-1]["id"]
-        yield page
+        found = connection.execute(select(*RECEIPT).where(among(events.c.id, integers(ids)))).mappings()
+        by_id = {row["id"]: as_receipt(row) for row in found}
+    return [by_id[event] for event in ids if event in by_id]
 
 
 def as_receipt(row: Any) -> Record:
@@ -52,33 +42,33 @@ def as_receipt(row: Any) -> Record:
     }
 
 
-def show(inbox: Inbox, event: int, *, reveal: bool = False) -> Record:
-    with inbox.database.connect() as connection:
-        receipt = as_receipt(
-            connection.execute(select(*RECEIPT).where(events.c.id == event)).mappings().one()
-        )
-    return next(in_full(inbox, [receipt], reveal=reveal))
+def show(inbox: Inbox, event: int, *, reveal: bool = False, largest: int | None = None) -> Record:
+    """If its body has over `largest` bytes, the record has no `payload` or `raw_payload`."""
+    for record in in_full(inbox, receipts(inbox.database, [event]), reveal=reveal, largest=largest):
+        return record
+    raise NotFound("there is no such event; it may have been pruned")
 
 
-def in_full(inbox: Inbox, page: Sequence[Record], *, reveal: bool = False) -> Iterator[Record]:
+def in_full(
+    inbox: Inbox, page: Sequence[Record], *, reveal: bool = False, largest: int | None = None
+) -> Iterator[Record]:
     """Adds each receipt's attempts, operator actions, headers and payload, holding one body at a time."""
     ids = [receipt["id"] for receipt in page]
     with inbox.database.connect() as connection:
         tried, done_to = _by_event(connection, attempts, ids), _by_event(connection, actions, ids)
-        waiting = select(outbox.c.event, outbox.c.due_at).where(
-            among(outbox.c.event, integers(ids)), outbox.c.destination == ""
-        )
-        due = {row.event: row.due_at for row in connection.execute(waiting)}
-    read = lru_cache(1)(lambda delivery_id, source: _Delivery(inbox, delivery_id, source))
+        is_waiting = (outbox.c.event == events.c.id) & (outbox.c.destination == "")
+        query = select(events.c.id, events.c.delivery_id, outbox.c.due_at).outerjoin(outbox, is_waiting)
+        stored = {row.id: row for row in connection.execute(query.where(among(events.c.id, integers(ids))))}
+    read = lru_cache(1)(lambda delivery_id, source: Body(inbox, delivery_id, source, largest))
     for receipt in page:
-        event = receipt["id"]
-        yield {
-            **{key: value for key, value in receipt.items() if key != "delivery_id"},
-            "next_attempt_at": due.get(event) if receipt["status"] == Status.FAILED else None,
-            "attempts": tried[event],
-            "actions": done_to[event],
-            **read(receipt["delivery_id"], receipt["source"]).shown(receipt["position"], reveal),
-        }
+        if row := stored.get(receipt["id"]):
+            yield {
+                **receipt,
+                "next_attempt_at": row.due_at if receipt["status"] == Status.FAILED else None,
+                "attempts": tried[row.id],
+                "actions": done_to[row.id],
+                **read(row.delivery_id, receipt["source"]).shown(receipt["position"], reveal),
+            }
 
 
 def body_of(database: Database, event: int) -> bytes | None:
@@ -94,28 +84,3 @@ def _by_event(connection: Connection, table: Table, ids: Sequence[int]) -> dict[
     for row in connection.execute(query).mappings():
         grouped[row["event"]].append({key: value for key, value in row.items() if key != "event"})
     return grouped
-
-
-class _Delivery:
-    def __init__(self, inbox: Inbox, delivery_id: int, source: str) -> None:
-        with inbox.database.connect() as connection:
-            self._row = connection.execute(select(deliveries).where(deliveries.c.id == delivery_id)).first()
-        self._source: Source | None = inbox.config_without_secrets.sources.get(source)
-        self._headers = self._row and msgspec.json.decode(self._row.headers)
-        self._payloads: list[Any] = []
-        if self._row and self._source:
-            with suppress(Malformed):
-                self._payloads = self._source.payloads(self._row.body, self._headers)
-
-    def shown(self, position: int | None, reveal: bool) -> Record:
-        shown = {"pruned": self._row is None, "headers": self._headers, "payload": None, "raw_payload": None}
-        # Without the source's settings, there is no knowing which fields to hide.
-        if self._row is None or self._source is None or (position or 0) >= len(self._payloads):
-            return shown
-        payload = self._payloads[position or 0]
-        visible = payload if reveal else self._source.redact(payload)
-        text = None
-        if position is None and visible == payload:
-            with suppress(UnicodeDecodeError):
-                text = self._row.body.decode()
-        return shown | {"payload": visible, "raw_payload": dump_json(visible) if text is None else text}

@@ -64,7 +64,6 @@ def _number_by_rank(history: list[Record], lifecycles: dict[str, Lifecycle]) -> 
     """`rank` is an event's place in the true order of its lifecycle and attempt, from 1."""
     groups: dict[tuple[str, str], list[Record]] = {}
     for event in history:
-        del event["delivery_id"]
         event["rank"] = None
         if event["lifecycle"] in lifecycles:
             groups.setdefault((event["lifecycle"], event["resource_attempt"]), []).append(event)

@@ -1,0 +1,90 @@
+"""Follows a delivery's path, and says of each stage whether the fault is there."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+
+from app.operate.events import Record
+from app.operate.refusals import is_authentication
+from app.operate.wording import counted, duration
+
+# A level, and what to tell the operator.
+Finding = tuple[str, str]
+
+_LEVELS = ("fault", "warning", "ok", "idle")
+_SLOW_SECONDS = 60
+_KEY_NOTICE = timedelta(days=14)
+
+
+def diagnose(overview: Record) -> list[Record]:
+    """Each stage with its gravest finding first."""
+    stages = []
+    for name, examine in _STAGES.items():
+        findings = sorted(examine(overview), key=lambda finding: _LEVELS.index(finding[0]))
+        if findings:
+            level = findings[0][0]
+            problems = [text for each, text in findings if each in ("fault", "warning")]
+            stages.append({"stage": name, "level": level, "findings": problems or [findings[0][1]]})
+    return stages
+
+
+def _providers(overview: Record) -> Iterator[Finding]:
+    for each in overview["refusals"]:
+        if each["recent"] and each["source"] and not is_authentication(each["reason"]):
+            level = "fault" if each["reason"] == "unavailable" else "warning"
+            refused = counted(each["recent"], "delivery", "deliveries")
+            yield level, f"{each['source']}: {refused} refused as {each['reason']}."
+    if recent := sum(sum(source["recent_deliveries"].values()) for source in overview["sources"]):
+        yield "ok", f"{counted(recent, 'delivery', 'deliveries')} in the last minutes."
+    yield "idle", "Nothing has arrived in the last minutes."
+
+
+def _signatures(overview: Record) -> Iterator[Finding]:
+    for source in overview["sources"]:
+        name, recent = source["name"], source["recent_deliveries"]
+        passed = sum(count for result, count in recent.items() if result != "refused")
+        failures = [
+            each
+            for each in overview["refusals"]
+            if each["source"] == name and each["recent"] and is_authentication(each["reason"])
+        ]
+        if failed := sum(each["recent"] for each in failures):
+            # Anyone can send a bad signature. It is a fault when few good ones come with them.
+            level = "fault" if failed >= max(passed, 3) else "warning"
+            yield level, f"{name}: {failed:,} of {failed + passed:,} failed, mostly {failures[0]['reason']}."
+        elif passed:
+            yield "ok", "Every recent delivery was authentic."
+        if (expiry := source["keys_expire_at"]) and (left := expiry - overview["now"]) < _KEY_NOTICE:
+            if left > timedelta(0):
+                yield "warning", f"{name}: its last key expires in {duration(left.total_seconds())}."
+            else:
+                yield "fault", f"{name}: all its keys have expired."
+    yield "idle", "Nothing to verify lately."
+
+
+def _queue(overview: Record) -> Iterator[Finding]:
+    if missing := [role for role in ("relay", "worker") if not overview["processes"][role]]:
+        yield "fault", f"No {' and no '.join(missing)} is running."
+    if overview["recent_failed_publishes"]:
+        yield "fault", "The relay can't publish. Is Redis up?"
+    for source in overview["sources"]:
+        name, waiting = source["name"], counted(source["events"]["received"], "event")
+        if source["paused"]:
+            yield "warning", f"{name} is paused, with {waiting} waiting."
+        elif (waited := source["oldest_untried_seconds"]) > _SLOW_SECONDS:
+            level = "fault" if waited > 5 * _SLOW_SECONDS else "warning"
+            yield level, f"{name}: {waiting} waiting, the oldest for {duration(waited)}."
+    yield "ok", "Workers are keeping up."
+
+
+def _handlers(overview: Record) -> Iterator[Finding]:
+    for status, level, what in (
+        ("dead", "fault", "dead"),
+        ("failed", "warning", "being retried"),
+        ("quarantined", "warning", "quarantined"),
+    ):
+        if count := sum(source["events"][status] for source in overview["sources"]):
+            yield level, f"{counted(count, 'event')} {what}."
+    yield "ok", "Nothing is failing."
+
+
+_STAGES = {"providers": _providers, "signatures": _signatures, "queue": _queue, "handlers": _handlers}

@@ -1,0 +1,114 @@
+"""A selection's events: a page at a time, all of them, or as they arrive."""
+
+import time
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from sqlalchemy import select
+
+from app.inbox import Inbox
+from app.operate import scan
+from app.operate.events import Record, receipts
+from app.operate.payloads import containing
+from app.operate.selection import Selection, newest_id
+from app.storage.tables import Status, events
+
+# After this long, a page that isn't full is given as it is, with a cursor to search on from.
+PATIENCE = 0.08
+_STEP = 250
+_POLL_SECONDS = 0.25
+# How long `follow` waits for a worker, so that it can tell an event's outcome.
+_SETTLE_SECONDS = 2
+
+
+@dataclass
+class Page:
+    events: list[Record] = field(default_factory=list)
+    # The greatest row ID that hasn't been looked at, if any is left.
+    next_cursor: int | None = None
+    # When the search stopped before the page was full: how far back it had come.
+    searched_to: datetime | None = None
+    # Events whose payloads were too large to be searched.
+    unsearched: int = 0
+
+
+def page(
+    inbox: Inbox,
+    selection: Selection,
+    limit: int,
+    cursor: int | None = None,
+    text: str | None = None,
+    largest: int | None = None,
+) -> Page:
+    """Newest first, in bounded time. `text` is sought in payloads of up to `largest` bytes."""
+    database, deadline = inbox.database, time.monotonic() + PATIENCE
+    span = scan.span_of(database, selection, scan.EVERYTHING if cursor is None else scan.Span(last=cursor))
+    result, found = Page(), []
+    # One more than asked for tells whether there is another page.
+    for ids, rest in scan.steps(database, selection, span, _STEP if text else limit + 1):
+        matching, unsearched = containing(inbox, ids, text, largest) if text and ids else (ids, 0)
+        found += matching
+        result.unsearched += unsearched
+        if len(found) > limit:
+            result.next_cursor = found[limit]
+            break
+        if rest and time.monotonic() > deadline:
+            result.next_cursor, result.searched_to = rest.last, _arrival(inbox, rest.last)
+            break
+    result.events = receipts(database, found[:limit])
+    return result
+
+
+def _arrival(inbox: Inbox, event: int) -> datetime | None:
+    query = select(events.c.received_at).where(events.c.id > event).order_by(events.c.id).limit(1)
+    with inbox.database.connect() as connection:
+        return connection.scalar(query)
+
+
+def every(
+    inbox: Inbox,
+    selection: Selection,
+    text: str | None = None,
+    limit: int | None = None,
+    *,
+    oldest_first: bool = False,
+) -> Iterator[list[Record]]:
+    """However long it takes, in constant memory. Events that arrive meanwhile are left out."""
+    database, wanted = inbox.database, limit or scan.EVERYTHING.last
+    span, most = scan.span_of(database, selection), _STEP if text else min(wanted, _STEP)
+    for ids, _ in scan.steps(database, selection, span, most, oldest_first=oldest_first):
+        matching = containing(inbox, ids, text, None)[0] if text and ids else ids
+        if found := receipts(database, matching[:wanted]):
+            yield found
+        if (wanted := wanted - len(matching)) <= 0:
+            return
+
+
+def follow(inbox: Inbox, selection: Selection, backlog: int) -> Iterator[list[Record]]:
+    """The last `backlog` events, then each new one, for ever."""
+    database = inbox.database
+    # IDs are committed out of order, so the recent ones are looked at again until none can be missing.
+    marks = deque([(time.monotonic(), start := newest_id(database))])
+    if backlog:
+        recent = [event for found in every(inbox, selection, limit=backlog) for event in found]
+        yield [event for event in reversed(recent) if event["id"] <= start]
+    given: set[int] = set()
+    while True:
+        marks.append((time.monotonic(), newest_id(database)))
+        span = scan.Span(marks[0][1] + 1, marks[-1][1])
+        for ids, _ in scan.steps(database, selection, span, 10 * _STEP, oldest_first=True):
+            new = receipts(database, [event for event in ids if event not in given])
+            if ready := [event for event in new if _is_settled(event)]:
+                given.update(event["id"] for event in ready)
+                yield ready
+        while len(marks) > 1 and marks[-1][0] - marks[1][0] > scan.DISORDER.total_seconds():
+            marks.popleft()
+        given = {event for event in given if event > marks[0][1]}
+        time.sleep(_POLL_SECONDS)
+
+
+def _is_settled(event: Record) -> bool:
+    age = (datetime.now(UTC) - event["received_at"]).total_seconds()
+    return bool(event["status"] != Status.RECEIVED or abs(age) > _SETTLE_SECONDS)

@@ -1,0 +1,80 @@
+"""The whole inbox at a glance: traffic, sources, the queue, and what is wrong."""
+
+from datetime import datetime
+
+from app.inbox import Inbox
+from app.operate import stats
+from app.operate.diagnosis import diagnose
+from app.operate.events import Record
+from app.operate.refusals import advice
+from app.operate.traffic import Period, Traffic
+from app.providers.source import Source
+
+# What happened within so many minutes counts as happening now.
+RECENT_MINUTES = 10
+
+
+def overview(inbox: Inbox, period: Period) -> Record:
+    configured = inbox.config_without_secrets.sources
+    with inbox.database.connect() as connection:
+        now = stats.now(connection)
+        traffic = Traffic(connection, period, now)
+        unfinished = stats.by_source(connection, list(configured))
+        processes = stats.processes(connection)
+    found = {
+        "now": now,
+        "period": period,
+        "step_seconds": traffic.minutes * 60,
+        "times": traffic.times,
+        "deliveries": traffic.series("deliveries"),
+        "outcomes": traffic.series("outcomes"),
+        "acknowledgement_seconds": _quantiles(traffic, "acknowledgement_seconds"),
+        "processing_seconds": _quantiles(traffic, "processing_seconds"),
+        "recent_failed_publishes": traffic.sums("failed_publishes", minutes=2).total(),
+        "processes": processes,
+        "sources": [_source(name, configured.get(name), traffic) | each for name, each in unfinished.items()],
+        "refusals": _refusals(traffic),
+    }
+    return {"stages": diagnose(found), **found}
+
+
+def _quantiles(traffic: Traffic, name: str) -> Record:
+    return {"p50": traffic.quantile(name, 0.5), "p99": traffic.quantile(name, 0.99)}
+
+
+def _source(name: str, source: Source | None, traffic: Traffic) -> Record:
+    series = traffic.series("deliveries", name)
+    accepted = series.get("accepted", [0] * len(traffic.times))
+    return {
+        "name": name,
+        "provider": source.provider if source else None,
+        "keys_expire_at": last_expiry(source) if source else None,
+        "accepted": accepted,
+        "last_accepted_at": traffic.last_step(accepted),
+        "deliveries": dict(traffic.sums("deliveries", name)),
+        "recent_deliveries": dict(traffic.sums("deliveries", name, RECENT_MINUTES)),
+    }
+
+
+def last_expiry(source: Source) -> datetime | None:
+    """When no key will be left."""
+    expiries = [key.expires for key in source.keys]
+    return max(filter(None, expiries), default=None) if all(expiries) else None
+
+
+def _refusals(traffic: Traffic) -> list[Record]:
+    found = []
+    for source in traffic.sources("refusals"):
+        recent = traffic.sums("refusals", source, RECENT_MINUTES)
+        for reason, steps in traffic.series("refusals", source).items():
+            found.append(
+                {
+                    "source": source or None,
+                    "reason": reason,
+                    "count": sum(steps),
+                    "recent": recent[reason],
+                    "last_at": traffic.last_step(steps),
+                    "fix": advice(reason),
+                }
+            )
+    return sorted(found, key=lambda each: (-each["recent"], -each["count"], each["reason"]))

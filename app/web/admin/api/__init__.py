@@ -1,0 +1,1 @@
+"""/api: the same reads and actions as JSON."""

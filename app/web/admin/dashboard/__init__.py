@@ -1,0 +1,1 @@
+"""/inbox: pages rendered on the server. The script only adds comfort; every page works without it."""

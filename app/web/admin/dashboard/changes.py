@@ -1,0 +1,116 @@
+"""The forms that change something: logging in and out, replay, discard, pause and resume."""
+
+from typing import Any
+
+from flask import current_app, g, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+from werkzeug.exceptions import TooManyRequests
+from werkzeug.wrappers import Response
+
+from app.operate import actions, events, queue
+from app.web.admin import access, inputs
+from app.web.admin.courtesy import inbox
+from app.web.admin.dashboard.pages import EVENT, blueprint
+
+# The cookie holds only a key, so that nobody can put words on a page.
+_NOTICE_COOKIE = "inbox_notice"
+_NOTICES = {
+    "replayed": "Queued for replay.",
+    "waiting": "It was waiting for a worker already.",
+    "discarded": "Discarded. It can still be replayed.",
+    "paused": "Paused. Nothing is lost meanwhile.",
+    "resumed": "Resumed.",
+}
+
+
+@blueprint.get("/login")
+def login() -> ResponseReturnValue:
+    if "operator" in g:
+        return redirect(access.within_dashboard(request.args.get("next")), 303)
+    return render_template("login.html", error=None)
+
+
+@blueprint.post("/login")
+def log_in() -> ResponseReturnValue:
+    gate: access.Access = current_app.extensions["access"]
+    try:
+        if not gate.is_token(request.form.get("token", "").strip().encode()):
+            return render_template("login.html", error="that is not the admin token"), 401
+    except TooManyRequests as error:
+        return render_template("login.html", error=error.description), 429, error.get_headers()
+    return gate.start_session(redirect(access.within_dashboard(request.args.get("next")), 303))
+
+
+@blueprint.post("/logout")
+def log_out() -> Response:
+    response = redirect(url_for("dashboard.login"), 303)
+    response.delete_cookie(access.COOKIE)
+    return response
+
+
+@blueprint.post(f"{EVENT}/replay")
+def replay(row: int) -> Response:
+    events.show(inbox, row, largest=0)
+    queued = actions.replay_one(inbox.database, row, g.operator, force="force" in request.form)
+    return done("replayed" if queued else "waiting", "dashboard.event", row=row)
+
+
+@blueprint.post(f"{EVENT}/discard")
+def discard(row: int) -> Response:
+    events.show(inbox, row, largest=0)
+    actions.discard_one(inbox.database, row, g.operator)
+    return done("discarded", "dashboard.event", row=row)
+
+
+@blueprint.post("/sources/<source>/pause")
+def pause(source: str) -> Response:
+    actions.pause(inbox, source, g.operator)
+    return done("paused", "dashboard.overview")
+
+
+@blueprint.post("/sources/<source>/resume")
+def resume(source: str) -> Response:
+    actions.resume(inbox, source)
+    return done("resumed", "dashboard.overview")
+
+
+@blueprint.get("/queue/<any(replay, discard):verb>")
+def preview(verb: queue.Verb) -> str:
+    asked = inputs.from_query(inputs.Bulk)
+    found = queue.preview(inbox.database, verb, asked.selection)
+    # An age such as 1h must mean the same moment when the form comes back.
+    filters = asked.model_dump(mode="json", exclude_none=True, exclude={"dry_run", "cursor"})
+    cursor = inputs.span_cursor(found.span)
+    return render_template("preview.html", verb=verb, preview=found, filters=filters, cursor=cursor)
+
+
+@blueprint.post("/queue/<any(replay, discard):verb>")
+def in_bulk(verb: queue.Verb) -> str:
+    """Each request does a part, and answers with the form for the next."""
+    fields = inputs.filled(request.form, "csrf_token", "done", "total")
+    asked = inputs.BulkReplay.model_validate(fields)
+    count, rest = queue.act(inbox.database, verb, asked.selection, asked.span, g.operator, asked.force)
+    return render_template(
+        "progress.html",
+        verb=verb,
+        done=request.form.get("done", 0, int) + count,
+        total=request.form.get("total", 0, int),
+        fields=fields | {"cursor": inputs.span_cursor(rest)},
+    )
+
+
+def done(notice: str, endpoint: str, **values: Any) -> Response:
+    response = redirect(url_for(endpoint, **values), 303)
+    response.set_cookie(_NOTICE_COOKIE, notice, max_age=30, httponly=True, samesite="Lax")
+    return response
+
+
+def notice() -> str | None:
+    return _NOTICES.get(request.cookies.get(_NOTICE_COOKIE, ""))
+
+
+@blueprint.after_request
+def _forget_notice(response: Response) -> Response:
+    if _NOTICE_COOKIE in request.cookies and request.method == "GET" and response.mimetype == "text/html":
+        response.delete_cookie(_NOTICE_COOKIE)
+    return response

@@ -1,0 +1,99 @@
+"""The pages that only read."""
+
+import zlib
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from flask import Blueprint, Response, g, render_template, request, send_from_directory, url_for
+
+from app.operate import events, listing, queue, resources
+from app.operate.overview import overview as read_overview
+from app.operate.traffic import PERIODS
+from app.storage.tables import Status
+from app.text.documents import dump_json
+from app.web.admin import courtesy, inputs
+from app.web.admin.courtesy import inbox
+from app.web.admin.dashboard import story
+
+blueprint = Blueprint("dashboard", __name__, url_prefix="/inbox", template_folder="templates")
+
+# A row's ID, within what the database can compare.
+EVENT = f"/events/<int(max={2**63 - 1}):row>"
+_STATIC = Path(__file__).with_name("static")
+_MOST_HISTORY = 100
+_MOST_IN_BADGE = 99
+
+
+@blueprint.get("/", strict_slashes=False)
+def overview() -> str:
+    period = inputs.from_query(inputs.Overview).period
+    return render_template("overview.html", periods=PERIODS, **read_overview(inbox, period))
+
+
+@blueprint.get("/events")
+def event_list() -> str:
+    asked = inputs.from_query(inputs.Listing)
+    page = listing.page(inbox, asked.selection, asked.limit, asked.cursor, asked.text, courtesy.LARGEST_BODY)
+    return render_template(
+        "events.html",
+        page=page,
+        filters=inputs.filled(request.args, "cursor", "limit"),
+        sources=list(inbox.config_without_secrets.sources),
+        statuses=list(Status),
+    )
+
+
+@blueprint.get(EVENT)
+def event(row: int) -> str:
+    if "payload" in request.args:
+        return render_template("event.html", event=courtesy.show(row))
+    return render_template("event.html", event=events.show(inbox, row, largest=courtesy.LARGEST_BODY))
+
+
+@blueprint.get(f"{EVENT}/payload.json")
+def payload(row: int) -> Response:
+    headers = {"Content-Disposition": f"attachment; filename=event-{row}.json"}
+    return Response(dump_json(courtesy.show(row)["payload"]), headers=headers, mimetype="application/json")
+
+
+# The ID is in the query, since a browser would tidy one such as `a/../b` out of a path.
+@blueprint.get("/resources/<source>")
+def resource(source: str) -> str:
+    found = resources.resource(inbox, source, request.args.get("id", ""), _MOST_HISTORY)
+    configured = inbox.config_without_secrets.sources.get(source)
+    stories = story.stories(found, configured.lifecycles if configured else {})
+    told = {event["id"] for each in stories for event in each.arrivals}
+    return render_template(
+        "resource.html",
+        resource=found,
+        stories=stories,
+        unranked=[event for event in found["history"] if event["id"] not in told],
+        is_cut=len(found["history"]) == _MOST_HISTORY,
+    )
+
+
+@blueprint.get("/queue")
+def held() -> str:
+    return render_template("queue.html", causes=queue.causes(inbox.database))
+
+
+@blueprint.get("/static/<name>")
+def static(name: str) -> Response:
+    return send_from_directory(_STATIC, name, max_age=30 * 86400)
+
+
+@blueprint.app_template_global()
+def asset(name: str) -> str:
+    return url_for("dashboard.static", name=name, v=_version(name))
+
+
+@cache
+def _version(name: str) -> int:
+    return zlib.crc32((_STATIC / name).read_bytes())
+
+
+@blueprint.app_template_global()
+def queue_badge() -> Any:
+    size = 0 if "is_error" in g else queue.size(inbox.database, _MOST_IN_BADGE + 1)
+    return f"{_MOST_IN_BADGE}+" if size > _MOST_IN_BADGE else size

@@ -1,0 +1,198 @@
+"""Times every page, API read and reading command on a million stored events: `python -m benchmarks.reads`.
+
+Then it times acknowledgements, alone and while operators read without pause.
+"""
+
+import argparse
+import itertools
+import statistics
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+
+from app.telemetry.tally import BUCKET_LABELS
+from tests.support.sender import envelope, sign
+from tests.support.servers import Postgres
+from tests.support.site import ADMIN_TOKEN, PAY, Deployment
+
+READ_LIMIT_MS, COMMAND_LIMIT_MS = 200, 1000
+BEARER = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+
+# Thirty days of 1 KB events, four to a resource. One in 500 is dead, and the newest 2% are a backlog.
+FILL = """
+INSERT INTO webhook_deliveries
+SELECT n, '{"content-type":"application/json"}', convert_to(json_build_object(
+    'event_id', 'evt_' || n,
+    'data', json_build_object('invoice', 'INV-' || n, 'note', repeat(md5(n::text), 28))
+)::text, 'utf8') FROM generate_series(1, :events) n;
+
+INSERT INTO webhook_events (source, event_id, event_type, resource_id, received_at, delivery_id,
+    body_sha256, key_id, freshness, status, last_error, lifecycle, resource_attempt, state, outcome)
+SELECT 'pay', 'evt_' || n, 'order.' || state, 'res_' || n / 4, at, n, repeat(md5(n::text), 2), '1', 'fresh',
+    CASE WHEN n % 500 = 0 THEN 'dead' WHEN n > :events * 0.98 THEN 'received' ELSE 'processed' END,
+    CASE WHEN n % 500 = 0 THEN 'Error' || n % 7 || ': no account ' || n END, :lifecycle, '', state, 'applied'
+FROM generate_series(1, :events) n,
+    LATERAL (SELECT (ARRAY['created', 'pending', 'paid', 'settled'])[n % 4 + 1] AS state,
+                    now() - interval '30 days' * (1 - n::float / :events) AS at) each;
+
+INSERT INTO webhook_attempts (event, at, result) SELECT id, received_at, status FROM webhook_events;
+
+INSERT INTO webhook_outbox (event, channel, queued_at, due_at)
+SELECT id, source, received_at, received_at FROM webhook_events WHERE status = 'received';
+
+INSERT INTO webhook_resources
+    (resource_id, source, lifecycle, resource_attempt, state, event_id, edition, updated_at)
+SELECT resource_id, source, lifecycle, '', state, event_id, 0, received_at
+FROM webhook_events WHERE state = 'settled';
+
+INSERT INTO webhook_counters
+SELECT extract(epoch FROM now())::bigint / 60 - ago, name, source, label, 20
+FROM generate_series(1, 2880) ago, (
+    SELECT 'deliveries', 'pay', unnest(ARRAY['accepted', 'duplicate', 'refused'])
+    UNION ALL SELECT 'outcomes', 'pay', unnest(ARRAY['applied', 'unchanged', 'stale', 'failed', 'dead'])
+    UNION ALL SELECT unnest(ARRAY['acknowledgement_seconds', 'processing_seconds']), '', bucket
+        FROM unnest(:buckets) bucket
+) series (name, source, label)
+"""
+
+
+def urls(events: int) -> list[str]:
+    middle = events // 2
+    filters = [
+        "",
+        f"?cursor={middle}",
+        "?status=dead",
+        "?status=processed&type=order.paid",
+        "?status=dead&cause=Error3",
+        "?source=none",
+        "?type=*.none",
+        "?since=16d&until=15d",
+        f"?q=evt_{middle}",
+        f"?q=res_{middle // 4}",
+        f"?text=INV-{middle}&since=16d&until=15d",
+        "?text=invoice",
+    ]
+    return [
+        "/inbox",
+        "/inbox?period=24h",
+        *(f"/inbox/events{query}" for query in filters),
+        f"/inbox/events/{middle}",
+        f"/inbox/resources/pay?id=res_{middle // 4}",
+        "/inbox/queue",
+        "/inbox/queue/replay?status=dead",
+        "/inbox/queue/replay?source=pay",
+        *(f"/api/events{query}" for query in ("?limit=200", "?source=none", "?text=none")),
+        f"/api/events/pay/evt_{middle}",
+        f"/api/resources/pay/res_{middle // 4}",
+        "/api/queue",
+        "/api/stats",
+        "/api/overview?period=24h",
+        "/metrics",
+    ]
+
+
+def commands(events: int) -> list[str]:
+    return [
+        f"show evt_{events // 2}",
+        "list",
+        "list --json",
+        "list --status dead",
+        "list --source none",
+        "list --since 16d --until 15d",
+        f"resource pay res_{events // 8}",
+        f"export --resource res_{events // 8}",
+        "stats",
+    ]
+
+
+def fill(site: Deployment, events: int) -> None:
+    site.cli("migrate")
+    site.sql(FILL, events=events, lifecycle="payment", buckets=list(BUCKET_LABELS))
+    with site.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        connection.exec_driver_sql("VACUUM ANALYZE")
+        connection.exec_driver_sql("CHECKPOINT")
+
+
+def get(site: Deployment, url: str) -> None:
+    answer = site.http.request("GET", site.url + url, headers=BEARER)
+    assert answer.status == 200, (url, answer.status, answer.data[:500])
+
+
+def milliseconds(action: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    action()
+    return (time.perf_counter() - started) * 1000
+
+
+def report(name: str, action: Callable[[], object], limit: int, runs: int) -> bool:
+    times = [milliseconds(action) for _ in range(runs)]
+    median = statistics.median(times)
+    is_quick = median < limit
+    print(f"| `{name}` | {median:.0f} | {max(times):.0f} | {limit} | {'' if is_quick else 'over'} |")
+    return is_quick
+
+
+def acknowledge(
+    site: Deployment, name: str, reading: list[str], numbers: Iterator[int], seconds: int
+) -> None:
+    """One sender posts every 5 ms, while four operators fetch `reading` without pause."""
+    deadline = time.monotonic() + seconds
+
+    def read() -> None:
+        for url in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.cycle(reading)):
+            get(site, url)
+
+    def post() -> None:
+        assert site.post(sign(envelope(f"new_{next(numbers)}"))).status == 202
+
+    readers = [threading.Thread(target=read) for _ in range(4)]
+    for reader in readers:
+        reader.start()
+    times = []
+    while time.monotonic() < deadline:
+        times.append(milliseconds(post))
+        time.sleep(0.005)
+    for reader in readers:
+        reader.join()
+    p99 = statistics.quantiles(times, n=100, method="inclusive")[98]
+    print(f"| {name} | {statistics.median(times):.1f} | {p99:.1f} | {max(times):.1f} |")
+
+
+def measure(site: Deployment, events: int, runs: int, seconds: int) -> bool:
+    print(f"\n| Read, of {events:,} events | Median ms | Slowest ms | Limit ms | |\n|---|--:|--:|--:|---|")
+    results = [report(url, partial(get, site, url), READ_LIMIT_MS, runs) for url in urls(events)]
+    for command in commands(events):
+        results.append(report(command, partial(site.cli, *command.split()), COMMAND_LIMIT_MS, runs))
+
+    print("\n| Acknowledgements, by one web process | Median ms | 99% ms | Slowest ms |\n|---|--:|--:|--:|")
+    numbers = itertools.count()
+    assert site.send("large", data={"items": [{"amount": 1.5, "name": "x" * 60}] * 50_000}) == 202
+    acknowledge(site, "Alone", [], numbers, seconds)
+    acknowledge(site, "While every URL above is read", urls(events), numbers, seconds)
+    acknowledge(site, "While a 4 MB payload is read", ["/api/events/pay/large"], numbers, seconds)
+    return all(results)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--events", type=int, default=1_000_000)
+    parser.add_argument("--runs", type=int, default=5, help="of each read")
+    parser.add_argument("--seconds", type=int, default=8, help="of each run of acknowledgements")
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        database = stack.enter_context(closing(Postgres())).create_database()
+        site = stack.enter_context(closing(Deployment(folder, database, config=PAY)))
+        print(f"Stored them in {milliseconds(lambda: fill(site, options.events)) / 1000:.0f} s.")
+        site.start("web", "--workers", "1")
+        site.wait_ready()
+        is_quick = measure(site, options.events, options.runs, options.seconds)
+    raise SystemExit(0 if is_quick else 1)
+
+
+if __name__ == "__main__":
+    main()

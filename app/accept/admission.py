@@ -20,7 +20,7 @@ from app.storage.sql import given, insert_given, rows
 from app.storage.tables import Reason, Status, deliveries, events, fingerprints
 
 # Anyone who has captured a delivery can cause these rows, so they must not keep the real event out.
-_YIELDING = (Reason.TWIN, Reason.LATE)
+_YIELDING = (Reason.TWIN, Reason.LATE, Reason.UNCONFIRMED)
 _NEW, _DUPLICATE, _DIFFERENT = Receipt(True), Receipt(False), Receipt(False, differs=True)
 
 Key = tuple[str, str]

@@ -9,6 +9,9 @@ import click
 from app.cli.options import pass_inbox
 from app.inbox import Inbox
 from app.operate.errors import Impossible, NotFound
+from app.providers import imitation
+from app.providers.delivery import Delivery, Refused
+from app.providers.source import Source
 from app.text.safety import printable
 from app.text.schema import suggest
 
@@ -51,19 +54,19 @@ def send(
     if file and (resource_id or state):
         raise click.UsageError("A file is sent as it is, so --resource and --state don't apply.")
     source = sources[source_name]
+    now = time.time()
     try:
         if file:
             body = file.read()
         else:
             suffix = secrets.token_hex(6)
-            sample = source.sample(
-                event_id or f"evt_{suffix}", event_type, resource_id or f"res_{suffix}", state
-            )
-            body, event_id, event_type = sample.body, sample.event_id, sample.event_type
+            event_id, resource_id = event_id or f"evt_{suffix}", resource_id or f"res_{suffix}"
+            body, event_type = imitation.sample(source, event_id, event_type, resource_id, state, now)
         private_text = private_key.read() if private_key else None
-        delivery = source.sign(
+        delivery = imitation.signed(
+            source,
             body,
-            time.time(),
+            now,
             event_id=event_id,
             event_type=event_type,
             key_id=key_id,
@@ -82,10 +85,19 @@ def send(
         raise Impossible(
             f"no answer from {url} ({type(error).__name__}). Start `flask inbox serve`, or pass --url."
         ) from None
-    sent = file.name if file else f"{event_type} {event_id}"
+    sent = _describe(source, delivery, now)
     click.echo(printable(f"{sent}: {answer.status} {answer.data[:500].decode(errors='replace')}"))
     if answer.status >= 300:
         raise SystemExit(1)
+
+
+def _describe(source: Source, delivery: Delivery, now: float) -> str:
+    """By the ID that the inbox gives it, which for some providers is derived."""
+    try:
+        items = source.receive(delivery, now).items
+    except Refused:
+        return "the delivery"
+    return f"{items[0].event_type} {items[0].event_id}" if len(items) == 1 else f"{len(items)} events"
 
 
 COMMANDS = (send,)

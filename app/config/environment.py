@@ -32,6 +32,15 @@ class Environment:
         )
 
 
+def read_secret(key: str, variable: str) -> str:
+    """`key` is where inbox.toml names the variable."""
+    if secret := os.environ.get(variable, "").strip():
+        return secret
+    # A secret pasted in place of a variable's name must not be echoed.
+    name = variable if variable.isupper() and len(variable) < 64 else "that it names"
+    raise ConfigError(f"{key}: the variable {name} is not set, or is empty. Set it, or add it to .env.")
+
+
 def database_url(text: str) -> URL:
     try:
         url = make_url(text)

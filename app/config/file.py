@@ -8,9 +8,10 @@ from pydantic import Field, ValidationError
 
 from app.config.errors import ConfigError, explain
 from app.config.handlers import HandlerSettings
-from app.config.sources import SourceSettings, build_sources
+from app.config.sources import build_sources
 from app.config.tuning import Retry, Worker
 from app.providers.profile import Profile
+from app.providers.settings import SourceSettings
 from app.providers.source import Source
 from app.text.schema import Name, Table, suggest
 

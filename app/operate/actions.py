@@ -49,7 +49,7 @@ def replay_one(database: Database, event: int, operator: str, *, force: bool = F
 
 
 def discard(database: Database, ids: Sequence[int], operator: str) -> int:
-    """Takes dead and quarantined events off the queue. They keep their receipts, and can still be replayed."""
+    """Takes dead and quarantined events off the queue. They can still be replayed."""
     statement = update(events).where(among(events.c.id, integers(ids)), DISCARDABLE).returning(events.c.id)
     with database.write() as connection:
         discarded = connection.scalars(statement.values(status=Status.DISCARDED, processed_at=NOW)).all()

@@ -10,6 +10,7 @@ from sqlalchemy import Row, Text, bindparam, case, func, select
 
 from app.accept.arrival import unknown_version
 from app.process.handlers import Handler
+from app.providers.content import is_compressed
 from app.providers.source import Source
 from app.ranks.lifecycle import Lifecycle, Reading, UnknownState
 from app.storage.database import Database
@@ -20,6 +21,7 @@ from app.text.documents import Malformed
 # Bodies up to this size come with their events. Larger ones are fetched in turn, to bound memory.
 _SMALL_BODY = 16_384
 _BYTES_AT_ONCE = 2_000_000
+_MOST_INFLATION = 200
 
 
 class Stored(Struct):
@@ -121,7 +123,8 @@ class Reader:
                 job.body = Body(
                     self._fetch(event) if small_body is None else small_body, _decode_headers(headers)
                 )
-                size += len(job.body.raw)
+                # A small compressed body may be a large one.
+                size += len(job.body.raw) * (_MOST_INFLATION if is_compressed(job.body.headers) else 1)
                 if event.position is not None:
                     self._last_batch = event.delivery_id, job.body
             self._interpret(job)

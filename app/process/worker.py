@@ -1,4 +1,4 @@
-"""Takes a message's events through as few transactions as is safe, and hands back what would keep others waiting."""
+"""Takes a message's events through as few transactions as is safe, and hands back the slow ones."""
 
 import secrets
 import threading

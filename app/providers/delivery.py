@@ -1,6 +1,7 @@
 """What goes into a source and what comes out of it."""
 
 from datetime import datetime
+from enum import StrEnum
 
 from msgspec import Struct
 
@@ -50,6 +51,28 @@ class Verified(Struct):
     headers: dict[str, str]
     items: list[Item]
     handshake: Reply | None = None
+    # To be added to the reply.
+    reply_headers: dict[str, str] | None = None
+
+
+class Why(StrEnum):
+    """Why a source refuses a delivery. The first group is answered 401."""
+
+    MISSING_HEADER = "missing_header"
+    MALFORMED_SIGNATURE = "malformed_signature"
+    BAD_SIGNATURE = "bad_signature"
+    UNKNOWN_KEY = "unknown_key"
+    EXPIRED_KEY = "expired_key"
+    TOO_OLD = "too_old"
+    FROM_THE_FUTURE = "from_the_future"
+    ID_MISMATCH = "id_mismatch"
+    # An unsigned field contradicts a signed one.
+    CONTRADICTION = "contradiction"
+
+    MALFORMED_BODY = "malformed_body"
+    UNKNOWN_VERSION = "unknown_version"
+    WRONG_METHOD = "wrong_method"
+    TOO_LARGE = "too_large"
 
 
 class Refused(Exception):
@@ -61,3 +84,7 @@ class Refused(Exception):
         self.reason = reason
         # For the sender of an authentic delivery, and the log. It never quotes a body or a header.
         self.detail = detail
+
+
+class Unconfirmed(Exception):
+    """The provider's own records don't bear an event out."""

@@ -110,7 +110,7 @@ class Lifecycle(Table):
         if resource_id is None or state is None:
             return None
         if self.occurred_at:
-            occurred_at = _field(self.occurred_at, payload, parse_time)
+            occurred_at = _field(self.occurred_at, payload, parse_time) or occurred_at
         mark = Mark(state, _field(self.sequence, payload, _as_sequence), occurred_at, event_id)
         return Reading(resource_id, _field(self.attempt, payload, as_name) or "", mark)
 
@@ -124,7 +124,7 @@ class Lifecycle(Table):
         return None
 
 
-def _field(path: Path | None, payload: Any, convert: Callable[[Any], T]) -> T | None:
+def _field(path: Path | None, payload: Any, convert: Callable[[Any], T | None]) -> T | None:
     if path is None:
         return None
     value = path(payload)

@@ -20,7 +20,8 @@ _OUTAGES = ("08", "53", "57P", "58", "25006")
 
 # The settings free the locks of a worker that is frozen, or whose host has vanished.
 _LOCK = text("""
-    SELECT array(SELECT key FROM unnest(CAST(:keys AS bigint[])) AS key WHERE NOT pg_try_advisory_xact_lock(key)),
+    SELECT array(SELECT key FROM unnest(CAST(:keys AS bigint[])) AS key
+                 WHERE NOT pg_try_advisory_xact_lock(key)),
            set_config('idle_in_transaction_session_timeout', :limit, true),
            set_config('statement_timeout', :limit, true),
            set_config('client_connection_check_interval', '2s', true),

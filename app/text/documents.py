@@ -23,7 +23,7 @@ def parse_json(data: bytes | str) -> Any:
     except UnicodeDecodeError as error:
         raise Malformed(f"not valid UTF-8 at byte {error.start}") from None
     except (ValueError, ArithmeticError):
-        raise Malformed("a number in the JSON is too large") from None
+        raise Malformed("JSON with a number too large to read") from None
     except RecursionError:
         raise Malformed(_TOO_DEEP) from None
     # Each level takes two characters, and most documents have few brackets in all.
@@ -33,11 +33,11 @@ def parse_json(data: bytes | str) -> Any:
     return document
 
 
-_TOO_DEEP = f"the JSON is nested deeper than {MAX_NESTING} levels"
+_TOO_DEEP = f"JSON nested deeper than {MAX_NESTING} levels"
 
 
 def _is_too_deep(document: Any) -> bool:
-    level = [[document]]
+    level: list[Any] = [[document]]
     for _ in range(MAX_NESTING + 1):
         level = [
             child

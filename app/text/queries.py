@@ -23,21 +23,22 @@ class Path:
         _make_literals_exact(self._compiled.parsed)
         self.expression = expression
         # Most paths only name keys, and walking those is ten times quicker than interpreting them.
-        self._keys = expression.split(".") if re.fullmatch(r"\w+(\.\w+)*", expression) else None
+        is_plain = re.fullmatch(r"[\w.]+( \|\| [\w.]+)*", expression)
+        self._choices = [choice.split(".") for choice in expression.split(" || ")] if is_plain else None
 
     def __call__(self, document: Any) -> Any:
-        if self._keys is None:
+        if self._choices is None:
             return self._search(document)
-        for key in self._keys:
-            if not isinstance(document, dict):
-                return None
-            document = document.get(key)
-        return document
+        for keys in self._choices:
+            value = document
+            for key in keys:
+                value = value.get(key) if isinstance(value, dict) else None
+            if value or _is_true(value):
+                break
+        return value
 
     def holds(self, document: Any) -> bool:
-        """Truth as JMESPath has it: zero is true, and empty things are not."""
-        value = self(document)
-        return value is not False and value not in (None, "", [], {})
+        return _is_true(self(document))
 
     def _search(self, document: Any) -> Any:
         try:
@@ -47,6 +48,11 @@ class Path:
             raise Malformed(
                 f"`{self.expression}` does not fit the payload ({type(error).__name__})"
             ) from None
+
+
+def _is_true(value: Any) -> bool:
+    """Truth as JMESPath has it: zero is true, and empty things are not."""
+    return value is not False and value not in (None, "", [], {})
 
 
 def _make_literals_exact(node: Any) -> None:

@@ -1,10 +1,12 @@
 """What every table of inbox.toml, and of a provider's profile, is validated with."""
 
 import difflib
+import ipaddress
 from collections.abc import Iterable
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
 from pydantic_core import core_schema
 
 from app.text.queries import Path, Wildcards
@@ -29,13 +31,38 @@ def suggest(mistake: str, choices: Iterable[str]) -> str:
     return f"Choose from: {', '.join(known)}." if known else "None is defined."
 
 
-def _built_by(build: Any, given: core_schema.CoreSchema) -> GetPydanticSchema:
+def built_by(build: Any, given: core_schema.CoreSchema) -> GetPydanticSchema:
     return GetPydanticSchema(lambda *_: core_schema.no_info_after_validator_function(build, given))
 
 
-JmesPath = Annotated[Path, _built_by(Path, core_schema.str_schema())]
+JmesPath = Annotated[Path, built_by(Path, core_schema.str_schema())]
 EventTypes = Annotated[
-    Wildcards, _built_by(Wildcards, core_schema.list_schema(core_schema.str_schema(), min_length=1))
+    Wildcards, built_by(Wildcards, core_schema.list_schema(core_schema.str_schema(), min_length=1))
 ]
 # Names of sources, handlers and lifecycles stand in URLs, labels and commands unescaped.
 Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+def _check_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be a URL that starts with https://")
+    if parts.username or parts.password:
+        raise ValueError("must not hold credentials; pass them in a header, from the environment")
+    if parts.scheme == "http" and not _is_private(parts.hostname):
+        raise ValueError("plain http:// is only for loopback and private hosts; use https://")
+    return url
+
+
+def _is_private(host: str) -> bool:
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        # A single label is a name on the local network, such as a container's.
+        is_single_label = "." not in host and not host[0].isdigit()
+        return is_single_label or host.endswith((".localhost", ".local", ".internal", ".svc", ".home.arpa"))
+
+
+# One that we send requests to.
+Url = Annotated[str, Field(pattern=r"^[!-~]+$"), AfterValidator(_check_url)]

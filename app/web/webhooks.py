@@ -45,18 +45,15 @@ class _Receiver:
         try:
             if source is None:
                 raise Refused(404, "unknown_source", "no source has this name")
-            reply = self._read_and_accept(source, request._get_current_object(), started)  # type: ignore[attr-defined]
+            return self._read_and_accept(source, request._get_current_object(), started)  # type: ignore[attr-defined]
         except Refused as refusal:
             return _refuse(name, source, refusal, started)
-        return Response(reply.body, reply.status, content_type=reply.content_type)
 
-    def _read_and_accept(self, source: Source, request: Request, started: float) -> Reply:
+    def _read_and_accept(self, source: Source, request: Request, started: float) -> Response:
         length = request.content_length
         if length is not None and length > source.max_body_bytes:
             raise bodies.too_large(source.max_body_bytes)
-        # A small compressed body may be a large one.
-        is_compressed = "HTTP_CONTENT_ENCODING" in request.environ
-        if length is not None and length <= bodies.SMALL_BYTES and not is_compressed:
+        if length is not None and length <= bodies.SMALL_BYTES:
             return self._accept(source, request, bodies.read_small(request, length), started)
         with (
             bodies.spooled(request, length, source.max_body_bytes) as size,
@@ -64,12 +61,11 @@ class _Receiver:
         ):
             return self._accept(source, request, request.get_data(cache=False), started)
 
-    def _accept(self, source: Source, request: Request, body: bytes, started: float) -> Reply:
+    def _accept(self, source: Source, request: Request, body: bytes, started: float) -> Response:
         now, environ = time.time(), request.environ
-        verified = source.receive(
-            Delivery(request.method, environ["QUERY_STRING"], _headers(environ), body), now
-        )
-        if verified.handshake or not verified.items:
+        delivery = Delivery(request.method, environ.get("QUERY_STRING", ""), _headers(environ), body)
+        verified = source.receive(delivery, now)
+        if verified.handshake:
             tally.count("deliveries", source.name, "handshake")
             log(
                 "delivery",
@@ -78,9 +74,11 @@ class _Receiver:
                 result="handshake",
                 key_id=verified.key_id,
             )
-            return verified.handshake or source.reply(True)
+            return _respond(verified.handshake, verified)
         try:
-            receipts = self._commits.store(Arrival(source, verified, body, datetime.fromtimestamp(now, UTC)))
+            receipts = self._commits.store(
+                Arrival(source, verified, delivery.body, datetime.fromtimestamp(now, UTC))
+            )
         except Unavailable as error:
             log(
                 "error", role="web", source=source.name, event_id=verified.items[0].event_id, error=str(error)
@@ -88,7 +86,11 @@ class _Receiver:
             raise Refused(503, "unavailable", "the delivery could not be stored; send it again") from None
         is_new = any(receipt.is_new for receipt in receipts)
         _report(source, verified, receipts, is_new, time.perf_counter() - started)
-        return source.reply(is_new)
+        return _respond(source.reply(is_new), verified)
+
+
+def _respond(reply: Reply, verified: Verified) -> Response:
+    return Response(reply.body, reply.status, verified.reply_headers, content_type=reply.content_type)
 
 
 def _headers(environ: dict[str, Any]) -> dict[str, str]:

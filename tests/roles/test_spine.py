@@ -18,7 +18,8 @@ HOOKS = """
 from sqlalchemy import text
 
 def fulfil(event, session):
-    session.execute(text("INSERT INTO effects VALUES (:id, 'fulfil', :note)"), {"id": event.id, "note": event.resource_id})
+    values = {"id": event.id, "note": event.resource_id}
+    session.execute(text("INSERT INTO effects VALUES (:id, 'fulfil', :note)"), values)
 """
 
 

@@ -13,7 +13,7 @@ def create_app(inbox: Inbox | None = None) -> Flask:
     """Reads no inbox.toml and opens no database, so that commands which need neither still run."""
     app = Flask("app", static_folder=None)
     app.extensions["inbox"] = inbox = inbox or Inbox()
-    Migrate(app, directory=str(MIGRATIONS))
+    Migrate(directory=str(MIGRATIONS)).init_app(app)
     app.register_blueprint(webhooks.blueprint(inbox))
     app.register_blueprint(health.blueprint(inbox))
     Mount(app, inbox)

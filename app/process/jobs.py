@@ -116,7 +116,8 @@ class Reader:
         jobs, size = [], 0
         for *columns, headers, small_body in found:
             event = Stored(*columns)
-            job = Job(event, *claimed[event.id])
+            lane, failures, crashes, replay, force = claimed[event.id]
+            job = Job(event, lane, failures, crashes, replay, force)
             if self._last_batch and self._last_batch[0] == event.delivery_id:
                 job.body = self._last_batch[1]
             elif headers is not None:

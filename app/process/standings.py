@@ -80,7 +80,7 @@ class Standings:
         if head == mark and event.outcome and event.outcome != "stale":
             # A replay of the greatest event: what it did the first time still stands.
             return Standing(event.outcome, event.decided_by, event.previous_state, winner)
-        return Standing(verdict.outcome, verdict.decided_by, head and head.state, winner)
+        return Standing(verdict.outcome, verdict.decided_by, head.state if head else None, winner)
 
     def _greatest_so_far(self, job: Job, key: Key) -> Mark | None:
         assert job.lifecycle and job.reading

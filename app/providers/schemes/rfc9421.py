@@ -82,9 +82,7 @@ class Rfc9421(Scheme):
             raise _uncovered("the route, as it must when sources share a key")
         if not 0 <= created < _YEAR_5000:
             raise _uncovered("a time, in its `created` parameter")
-        return Proof(
-            key, result.parameters["created"], has_lapsed=result.parameters.get("expires", now) < now
-        )
+        return Proof(key, created, has_lapsed=float(expires) < now)
 
     def sign(self, delivery: Delivery, now: float, event_id: str, key: Key, private_key: str | None) -> None:
         material = self._material[key]

@@ -75,7 +75,8 @@ def body_of(database: Database, event: int) -> bytes | None:
     """Exactly as it arrived, credentials and all. None once pruned."""
     query = select(deliveries.c.body).join_from(events, deliveries, deliveries.c.id == events.c.delivery_id)
     with database.connect() as connection:
-        return connection.scalar(query.where(events.c.id == event))
+        body: bytes | None = connection.scalar(query.where(events.c.id == event))
+    return body
 
 
 def _by_event(connection: Connection, table: Table, ids: Sequence[int]) -> dict[int, list[Record]]:

@@ -64,7 +64,8 @@ def page(
 def _arrival(inbox: Inbox, event: int) -> datetime | None:
     query = select(events.c.received_at).where(events.c.id > event).order_by(events.c.id).limit(1)
     with inbox.database.connect() as connection:
-        return connection.scalar(query)
+        arrival: datetime | None = connection.scalar(query)
+    return arrival
 
 
 def every(

@@ -33,9 +33,9 @@ class Body:
             deliveries.c.headers, _SIZE, case((_exceeds(largest), null()), else_=deliveries.c.body)
         )
         with inbox.database.connect() as connection:
-            row = connection.execute(query.where(deliveries.c.id == delivery_id)).first()
+            row: Any = connection.execute(query.where(deliveries.c.id == delivery_id)).first()
         headers, self._size, self._bytes = row or (None, None, None)
-        self._headers = headers and msgspec.json.decode(headers)
+        self._headers: Any = headers and msgspec.json.decode(headers)
         self._source = inbox.config_without_secrets.sources.get(source)
         self._payloads: list[Any] = []
         if self._bytes is not None and self._source:

@@ -50,7 +50,7 @@ class Selection:
         if self.until:
             conditions.append(events.c.received_at < self.until)
         if self.cause is not None:
-            conditions.append(storable(self.cause) == CAUSE)
+            conditions.append(CAUSE.in_([storable(self.cause)]))
         if self.any_id is not None:
             wanted = storable(self.any_id)
             conditions.append((events.c.event_id == wanted) | (events.c.resource_id == wanted))

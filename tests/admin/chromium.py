@@ -27,5 +27,5 @@ def start_chromium():
     ):
         options.add_argument(f"--{flag}")
     options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    options.set_capability("goog:loggingPrefs", {"browser": "WARNING"})
     return webdriver.Chrome(options, webdriver.ChromeService(driver, port=free_port()))

@@ -42,13 +42,13 @@ class Operator:
     def __init__(self, site):
         self._site = site
 
-    def get(self, path, status=200, **query):
+    def get(self, path, status=200, /, **query):
         tally.flush(self._site.inbox.database)
         answer = self._site.client.get(path, query_string=query or None, headers=BEARER)
         assert answer.status_code == status, answer.text
         return answer
 
-    def read(self, path, status=200, **query):
+    def read(self, path, status=200, /, **query):
         return json.loads(self.get(path, status, **query).text, parse_float=Decimal)
 
     def act(self, path, expect=200, **body):
@@ -56,7 +56,7 @@ class Operator:
         assert answer.status_code == expect, answer.text
         return answer.json
 
-    def text(self, path, status=200, **query):
+    def text(self, path, status=200, /, **query):
         """What a page says, without its markup."""
         return " ".join(html.unescape(re.sub(r"<[^>]*>", "", self.get(path, status, **query).text)).split())
 

@@ -43,7 +43,7 @@ def browser():
 
 @pytest.fixture
 def tab(browser, deploy):
-    browser.delete_all_cookies()
+    browser.execute_cdp_cmd("Network.clearBrowserCookies", {})
     yield Tab(browser, deploy(config=CONFIG, hooks=HOOKS).up())
     browser.get("about:blank")
     # A script's error or a breach of the content security policy would be here.
@@ -73,7 +73,7 @@ def test_logging_in_finding_dead_events_and_replaying_them(tab):
     tab.find("#replay").click()
     tab.wait_for("h1 .badge", "processed")
 
-    tab.press("g", "q")
+    tab.press("g", "r")
     tab.wait_for(".cause .figure", "2")
     tab.find(".cause .button").click()
     tab.wait_for("h1", "Replay 2 events?")

@@ -2,13 +2,13 @@
 
 import json
 import re
-import subprocess
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.admin.promtool import promtool
 from tests.admin.shop import BEARER
-from tests.support.programs import ROOT, program
+from tests.support.programs import ROOT
 from tests.support.sender import envelope, sign
 from tests.support.waiting import free_port
 
@@ -65,12 +65,6 @@ ALERTS = {
 }
 
 
-def promtool(*arguments, input=None):
-    command = [program("promtool", "prometheus"), *arguments]
-    done = subprocess.run(command, input=input, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stdout + done.stderr
-
-
 def samples(text):
     return {
         (sample.name, *sample.labels.values()): sample.value
@@ -92,7 +86,6 @@ def test_what_happens_is_counted(site, operator):
     site.sql("UPDATE webhook_outbox SET queued_at = '2020-01-01 00:00:00.000000'")
 
     text = operator.get("/metrics").text
-    promtool("check", "metrics", input=text)
     assert "made-up" not in text
     found = samples(text)
     expected = {
@@ -112,6 +105,7 @@ def test_what_happens_is_counted(site, operator):
     }
     assert {key: found.get(key) for key in expected} == expected
     assert found["inbox_oldest_unprocessed_seconds", "pay"] > 86400
+    promtool("check", "metrics", input=text)
 
 
 @pytest.mark.parametrize("backend", ["postgresql"])
@@ -156,7 +150,7 @@ def test_each_alert_fires_when_it_should_and_only_then(tmp_path):
                 "value": 1,
             }
             check = {"expr": expression, "eval_time": "20m", "exp_samples": [sample] * fires}
-            tests.append({"name": f"{name} {fires}", "input_series": scraped, "promql_expr_test": [check]})
+            tests.append({"interval": "1m", "input_series": scraped, "promql_expr_test": [check]})
     (tmp_path / "tests.yml").write_text(json.dumps({"rule_files": [str(RULES)], "tests": tests}))
     promtool("test", "rules", tmp_path / "tests.yml")
 

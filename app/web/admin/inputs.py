@@ -15,6 +15,7 @@ from app.text.schema import Table
 T = TypeVar("T", bound=Table)
 
 Words = Annotated[str, Field(max_length=1000)]
+Cursor = Annotated[int, Field(ge=0, le=EVERYTHING.last), WithJsonSchema({"type": "string"})]
 Moment = Annotated[
     datetime, BeforeValidator(lambda value: parse_moment(str(value))), WithJsonSchema({"type": "string"})
 ]
@@ -48,9 +49,7 @@ class Filters(Table):
 
 class Paging(Table):
     limit: int = Field(50, ge=1, le=200)
-    cursor: Annotated[int | None, WithJsonSchema({"type": "string"})] = Field(
-        None, ge=0, le=EVERYTHING.last, description="The `next_cursor` of the page before."
-    )
+    cursor: Cursor | None = Field(None, description="The `next_cursor` of the page before.")
 
 
 class Listing(Paging, Filters):

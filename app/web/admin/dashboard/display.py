@@ -47,5 +47,5 @@ def sentence(text: str) -> str:
 
 def with_query(**changes: Any) -> str:
     """This page's URL, with some of its query changed. None removes."""
-    path: dict[str, Any] = request.view_args or {}
-    return url_for(request.endpoint or "", **path | filled(request.args) | changes)
+    values: dict[str, Any] = (request.view_args or {}) | filled(request.args) | changes
+    return url_for(request.endpoint or "", **values)

@@ -3,7 +3,6 @@
 import zlib
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from flask import Blueprint, Response, g, render_template, request, send_from_directory, url_for
 
@@ -94,6 +93,6 @@ def _version(name: str) -> int:
 
 
 @blueprint.app_template_global()
-def queue_badge() -> Any:
+def queue_badge() -> int | str:
     size = 0 if "is_error" in g else queue.size(inbox.database, _MOST_IN_BADGE + 1)
     return f"{_MOST_IN_BADGE}+" if size > _MOST_IN_BADGE else size

@@ -33,9 +33,14 @@ def _providers(overview: Record) -> Iterator[Finding]:
             level = "fault" if each["reason"] == "unavailable" else "warning"
             refused = counted(each["recent"], "delivery", "deliveries")
             yield level, f"{each['source']}: {refused} refused as {each['reason']}."
+    for source in overview["sources"]:
+        # Silence means something only from a source that is seldom silent.
+        is_steady = sum(map(bool, source["accepted"])) > len(source["accepted"]) / 2
+        if is_steady and not source["recent_deliveries"]:
+            yield "warning", f"{source['name']} has sent nothing since {source['last_accepted_at']:%H:%M}."
     if recent := sum(sum(source["recent_deliveries"].values()) for source in overview["sources"]):
-        yield "ok", f"{counted(recent, 'delivery', 'deliveries')} in the last minutes."
-    yield "idle", "Nothing has arrived in the last minutes."
+        yield "ok", f"{counted(recent, 'delivery', 'deliveries')} lately."
+    yield "idle", "Nothing has arrived lately."
 
 
 def _signatures(overview: Record) -> Iterator[Finding]:

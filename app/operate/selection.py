@@ -17,9 +17,11 @@ from app.text.safety import storable
 _PAGE = 500
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
-_ERROR = func.substr(func.coalesce(events.c.last_error, ""), 1, 100, type_=Text) + ":"
+_ERROR = func.replace(func.substr(events.c.last_error, 1, 100), "\n", ":", type_=Text) + ":"
 # Why an event is held: the reason for its quarantine, or its error up to the first colon.
-CAUSE = func.coalesce(events.c.reason, func.substr(_ERROR, 1, position(_ERROR, ":") - 1))
+CAUSE = func.coalesce(
+    events.c.reason, func.nullif(func.substr(_ERROR, 1, position(_ERROR, ":") - 1), ""), events.c.status
+)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """What the dashboard's pages say."""
 
 import re
+import time
 
 import pytest
 
@@ -42,6 +43,15 @@ def test_the_overview_says_where_the_fault_is(site, operator):
         words in text for words in ("4 of 6 failed", "secret", "clock", "names no source", "1 event dead")
     )
     assert "stranger" not in text
+
+
+def test_a_busy_source_that_goes_silent_is_noticed(site, operator):
+    for ago in range(20, 58):
+        minute = int(time.time() // 60) - ago
+        site.sql("INSERT INTO webhook_counters VALUES (:at, 'deliveries', 'pay', 'accepted', 9)", at=minute)
+    assert stages(operator)["providers"]["findings"][0].startswith("pay has sent nothing since")
+    site.send("e1")
+    assert stages(operator)["providers"]["level"] == "ok"
 
 
 def test_an_old_backlog_is_a_fault_unless_its_source_is_paused(site, operator):

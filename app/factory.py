@@ -1,9 +1,10 @@
+from typing import Any
+
+import click
 from flask import Flask
-from flask_migrate import Migrate
 
 from app.cli.main import inbox_commands
 from app.inbox import Inbox
-from app.storage.schema import MIGRATIONS
 from app.web import health, webhooks
 from app.web.address import admin_address
 from app.web.admin.mount import Mount, keep_apart
@@ -13,7 +14,6 @@ def create_app(inbox: Inbox | None = None) -> Flask:
     """Reads no inbox.toml and opens no database, so that commands which need neither still run."""
     app = Flask("app", static_folder=None)
     app.extensions["inbox"] = inbox = inbox or Inbox()
-    Migrate(directory=str(MIGRATIONS)).init_app(app)
     app.register_blueprint(webhooks.blueprint(inbox))
     app.register_blueprint(health.blueprint(inbox))
     Mount(app, inbox)
@@ -23,4 +23,21 @@ def create_app(inbox: Inbox | None = None) -> Flask:
     except ValueError as error:
         raise SystemExit(f"Error: {error}") from None
     app.cli.add_command(inbox_commands)
+    app.cli.add_command(_Migrations(app))
     return app
+
+
+class _Migrations(click.Command):
+    """Stands in for Flask-Migrate's `flask db` until it is run, since Alembic is slow to import."""
+
+    def __init__(self, app: Flask) -> None:
+        super().__init__("db", help="Migrate the database.")
+        self._app = app
+
+    def make_context(self, *arguments: Any, **options: Any) -> click.Context:
+        from flask_migrate import Migrate
+
+        from app.storage.schema import MIGRATIONS
+
+        Migrate(directory=str(MIGRATIONS)).init_app(self._app)
+        return self._app.cli.commands["db"].make_context(*arguments, **options)

@@ -3,6 +3,7 @@
 The master must not import the application: gevent patches the standard library after the fork.
 """
 
+import importlib
 import os
 import sys
 from pathlib import Path
@@ -47,7 +48,8 @@ def post_worker_init(worker: Any) -> None:
     from app.web.role import start
 
     try:
-        # Now, since importing it later would hold up deliveries.
+        # Commands skip these imports. Here, making them later would hold up deliveries.
+        importlib.import_module("app.storage.schema")
         _ = worker.wsgi.extensions["admin"].application
         worker.pulse = start(worker.wsgi)
     except ConfigError as error:

@@ -1,3 +1,5 @@
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -15,6 +17,8 @@ class _Commands(click.Group):
     """Turns the failures that a user can mend into one clear message."""
 
     def invoke(self, ctx: click.Context) -> Any:
+        # A last collection of all that was imported would take a tenth of a short command's time.
+        atexit.register(gc.freeze)
         inbox = ctx.meta["inbox"] = Inbox()
         try:
             return super().invoke(ctx)

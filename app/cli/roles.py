@@ -15,7 +15,6 @@ from app.cli.supervisor import STOP_SIGNALS, Supervisor
 from app.config.errors import ConfigError
 from app.config.starter import write_starter
 from app.inbox import Inbox
-from app.process.handlers import load_handlers
 from app.telemetry.log import log
 from app.web.address import Address
 
@@ -32,6 +31,7 @@ from app.web.address import Address
 @pass_inbox
 def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
     """Migrate, then run the web server, the relay and a worker."""
+    from app.process.handlers import load_handlers
     from app.storage import schema
 
     if admin_bind and admin_bind.port == bind.port:

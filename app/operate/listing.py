@@ -16,8 +16,10 @@ from app.operate.selection import Selection, newest_id
 from app.storage.tables import Status, events
 
 # After this long, a page that isn't full is given as it is, with a cursor to search on from.
-PATIENCE = 0.08
+PATIENCE = 0.1
 _STEP = 250
+# At worst, each event of a step is parsed.
+_TEXT_STEP = 120
 _POLL_SECONDS = 0.25
 # How long `follow` waits for a worker, so that it can tell an event's outcome.
 _SETTLE_SECONDS = 2
@@ -47,7 +49,7 @@ def page(
     span = scan.span_of(database, selection, scan.EVERYTHING if cursor is None else scan.Span(last=cursor))
     result, found = Page(), []
     # One more than asked for tells whether there is another page.
-    for ids, rest in scan.steps(database, selection, span, _STEP if text else limit + 1):
+    for ids, rest in scan.steps(database, selection, span, _TEXT_STEP if text else limit + 1):
         matching, unsearched = containing(inbox, ids, text, largest) if text and ids else (ids, 0)
         found += matching
         result.unsearched += unsearched

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from app.operate import actions, scan
 from app.operate.census import census
@@ -54,37 +54,34 @@ def causes(database: Database) -> list[Record]:
 
 def size(database: Database, most: int) -> int:
     """Counts no further than `most`."""
-    held = (
-        select(events.c.id)
-        .where(events.c.status.in_(HELD))
-        .order_by(events.c.status, events.c.id)
-        .limit(most)
-    )
-    with database.connect() as connection:
-        return connection.execute(select(func.count()).select_from(held.subquery())).scalar_one()
+    return count(database, events.c.status.in_(HELD), most)
 
 
 @dataclass
 class Preview:
     total: int
-    # Those that match the filters, but to which the verb doesn't apply.
+    # The count stopped at `total`, and there are more.
+    is_capped: bool
+    # Those that match the filters, but to which the verb doesn't apply. Not counted if capped.
     left_out: int
     sample: list[Record]
     # Acting on this leaves out whatever arrives after the preview.
     span: scan.Span
 
 
-def preview(database: Database, verb: Verb, selection: Selection) -> Preview:
+def preview(database: Database, verb: Verb, selection: Selection, most: int | None = None) -> Preview:
     span = scan.span_of(database, selection)
     matching = selection.condition() & span.condition()
-    total, sample = count(database, matching & _ELIGIBLE[verb]), []
+    total = count(database, matching & _ELIGIBLE[verb], most and most + 1)
+    sample: list[int] = []
     for ids, _ in scan.steps(database, selection, span, _SAMPLE, also=_ELIGIBLE[verb]) if total else ():
         sample += ids
         if len(sample) >= min(total, _SAMPLE):
             break
-    return Preview(
-        total, max(count(database, matching) - total, 0), receipts(database, sample[:_SAMPLE]), span
-    )
+    shown = receipts(database, sample[:_SAMPLE])
+    if most and total > most:
+        return Preview(most, True, 0, shown, span)
+    return Preview(total, False, max(count(database, matching) - total, 0), shown, span)
 
 
 def act(

@@ -95,9 +95,10 @@ def find_event(database: Database, event_id: str, source: str | None = None) -> 
     return int(found[0].id)
 
 
-def count(database: Database, condition: ColumnElement[bool]) -> int:
+def count(database: Database, condition: ColumnElement[bool], most: int | None = None) -> int:
+    matching = select(events.c.id).where(condition).limit(most).subquery()
     with database.connect() as connection:
-        return connection.execute(select(func.count()).select_from(events).where(condition)).scalar_one()
+        return connection.execute(select(func.count()).select_from(matching)).scalar_one()
 
 
 def newest_id(database: Database) -> int:

@@ -7,7 +7,6 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.accept.group_commit import PATIENCE
 from app.inbox import Inbox
-from app.storage import schema
 
 
 def blueprint(inbox: Inbox) -> Blueprint:
@@ -19,6 +18,8 @@ def blueprint(inbox: Inbox) -> Blueprint:
 
     @health.get("/readyz")
     def readyz() -> ResponseReturnValue:
+        from app.storage import schema
+
         # The broker isn't asked: deliveries are acknowledged without it.
         try:
             with gevent.Timeout(PATIENCE, TimeoutError):

@@ -12,6 +12,7 @@ from app.web.admin import access, inputs
 from app.web.admin.courtesy import inbox
 from app.web.admin.dashboard.pages import EVENT, blueprint
 
+_MOST_PREVIEWED = 20_000
 # The cookie holds only a key, so that nobody can put words on a page.
 _NOTICE_COOKIE = "inbox_notice"
 _NOTICES = {
@@ -77,7 +78,7 @@ def resume(source: str) -> Response:
 @blueprint.get("/queue/<any(replay, discard):verb>")
 def preview(verb: queue.Verb) -> str:
     asked = inputs.from_query(inputs.Bulk)
-    found = queue.preview(inbox.database, verb, asked.selection)
+    found = queue.preview(inbox.database, verb, asked.selection, _MOST_PREVIEWED)
     # An age such as 1h must mean the same moment when the form comes back.
     filters = asked.model_dump(mode="json", exclude_none=True, exclude={"dry_run", "cursor"})
     cursor = inputs.span_cursor(found.span)

@@ -1,0 +1,171 @@
+"""Forwards and destinations, as operators read and mend them."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+from urllib.parse import urlsplit
+
+from sqlalchemy import ColumnElement, Connection, and_, func, select, true, update
+
+from app.config.handlers import HandlerSettings
+from app.forward import chains, gate
+from app.inbox import Inbox
+from app.operate import actions
+from app.operate.errors import NotFound
+from app.storage.database import Database
+from app.storage.sql import among, integers
+from app.storage.tables import FORWARD_CHANNEL, ForwardStatus, events, forward_attempts, forwards, outbox, pauses
+from app.text.safety import storable
+from app.text.schema import suggest
+
+Record = dict[str, Any]
+
+# Conditions here are over forwards joined to their events, so a Selection's may be added to them.
+REPLAYABLE = forwards.c.finished_at.is_not(None) & actions.HAS_BODY
+DISCARDABLE = forwards.c.status == ForwardStatus.DEAD
+
+_JOINED = forwards.join(events, events.c.id == forwards.c.event)
+_LISTED = (
+    select(
+        *(column for column in forwards.c if column.name != "chain"),
+        *(events.c[name] for name in ("source", "event_id", "event_type", "resource_id")),
+        outbox.c.due_at.label("next_attempt_at"),
+    )
+    .select_from(_JOINED)
+    .outerjoin(outbox, (outbox.c.event == forwards.c.event) & (outbox.c.destination == forwards.c.destination))
+)
+_PAGE = 200
+
+
+def matching(destination: str | None = None, status: str | None = None) -> ColumnElement[bool]:
+    wanted = {"destination": destination, "status": status}
+    return and_(true(), *(forwards.c[name] == storable(value) for name, value in wanted.items() if value))
+
+
+def listed(database: Database, condition: ColumnElement[bool], limit: int, before: int | None = None) -> list[Record]:
+    """Newest first, each with its attempts. `before` is the `id` of the last one on the page before."""
+    query = _LISTED.where(condition, true() if before is None else forwards.c.id < before)
+    with database.connect() as connection:
+        return _with_attempts(connection, query.order_by(forwards.c.id.desc()).limit(limit))
+
+
+def of_events(connection: Connection, ids: Sequence[int]) -> dict[int, list[Record]]:
+    """By the event's row ID."""
+    grouped = defaultdict(list)
+    query = _LISTED.where(among(forwards.c.event, integers(ids))).order_by(forwards.c.destination)
+    for forward in _with_attempts(connection, query):
+        grouped[forward["event"]].append(forward)
+    return grouped
+
+
+def _with_attempts(connection: Connection, query: Any) -> list[Record]:
+    found = {(row["event"], row["destination"]): {**row, "attempts": []} for row in connection.execute(query).mappings()}
+    if found:
+        tried = select(forward_attempts).where(among(forward_attempts.c.event, integers([key[0] for key in found])))
+        for attempt in map(dict, connection.execute(tried.order_by(forward_attempts.c.at)).mappings()):
+            if forward := found.get((attempt.pop("event"), attempt.pop("destination"))):
+                forward["attempts"].append(attempt)
+    for forward in found.values():
+        if forward["status"] != ForwardStatus.FAILED:
+            forward["next_attempt_at"] = None
+    return list(found.values())
+
+
+def count(database: Database, condition: ColumnElement[bool]) -> int:
+    with database.connect() as connection:
+        return connection.execute(select(func.count()).select_from(_JOINED).where(condition)).scalar_one()
+
+
+def pages(database: Database, condition: ColumnElement[bool]) -> Iterator[list[int]]:
+    """Forwards' IDs, oldest first, in constant memory. Those made or replayed meanwhile are left out."""
+    with database.connect() as connection:
+        newest = connection.scalar(select(func.max(forwards.c.id))) or 0
+    query = select(forwards.c.id).select_from(_JOINED).where(condition, forwards.c.id <= newest)
+    page = [0]
+    while True:
+        with database.connect() as connection:
+            page = list(connection.scalars(query.where(forwards.c.id > page[-1]).order_by(forwards.c.id).limit(_PAGE)))
+        if not page:
+            return
+        yield page
+
+
+def replay(database: Database, ids: Sequence[int], operator: str) -> int:
+    """Sends finished forwards again, and returns how many. Each gets a new `id`, at the end of its chain."""
+    chosen = among(forwards.c.id, integers(ids))
+    with database.write() as connection:
+        touched = [(row.destination, row.chain) for row in connection.execute(select(forwards).where(chosen))]
+        chains.lock(database, connection, touched)
+        requeued = chains.requeue(connection, chosen & REPLAYABLE)
+        chains.advance(connection, touched)
+        _record(connection, requeued, "replay", operator)
+    database.wake_relay()
+    return len(requeued)
+
+
+def discard(database: Database, ids: Sequence[int], operator: str) -> int:
+    """Takes dead forwards off the queue. They can still be replayed."""
+    statement = update(forwards).where(among(forwards.c.id, integers(ids)), DISCARDABLE)
+    with database.write() as connection:
+        discarded = connection.execute(statement.values(status=ForwardStatus.DISCARDED).returning(forwards)).all()
+        _record(connection, discarded, "discard", operator)
+    return len(discarded)
+
+
+def _record(connection: Connection, changed: Sequence[Any], verb: str, operator: str) -> None:
+    for name in {row.destination for row in changed}:
+        ids = [row.event for row in changed if row.destination == name]
+        actions.record(connection, ids, f"{verb} forward to {name}", operator)
+
+
+def configured(inbox: Inbox) -> dict[str, HandlerSettings]:
+    handlers = inbox.config_without_secrets.settings.handlers
+    return {name: settings for name, settings in handlers.items() if settings.forward}
+
+
+def pause(inbox: Inbox, destination: str, operator: str) -> None:
+    """Its forwards are still recorded, and wait in order."""
+    _check(inbox, destination)
+    actions.hold(inbox.database, FORWARD_CHANNEL + destination, operator)
+
+
+def resume(inbox: Inbox, destination: str) -> None:
+    if not actions.release(inbox.database, FORWARD_CHANNEL + destination):
+        _check(inbox, destination)
+
+
+def _check(inbox: Inbox, destination: str) -> None:
+    if destination not in (known := configured(inbox)):
+        raise NotFound(f"no destination is named {destination!r}. {suggest(destination, known)}")
+
+
+def destinations(inbox: Inbox) -> list[Record]:
+    """Each one's health. `breaker` is closed, open, or probing: sending one at a time until one succeeds."""
+    settings = configured(inbox)
+    unsettled = [ForwardStatus.WAITING, ForwardStatus.FAILED, ForwardStatus.DEAD]
+    key = forwards.c.status, forwards.c.destination
+    tallied = select(*key, func.count(), func.min(forwards.c.id)).where(forwards.c.status.in_(unsettled)).group_by(*key)
+    with inbox.database.connect() as connection:
+        groups = {(status, name): (number, first) for status, name, number, first in connection.execute(tallied)}
+        paused = set(connection.scalars(select(pauses.c.channel)))
+        found = []
+        # One that has left inbox.toml is listed for as long as anything waits for it.
+        for name in dict.fromkeys([*settings, *(name for _, name in groups)]):
+            health, own = gate.health(connection, name), settings.get(name)
+            firsts = [groups[status, name][1] for status in unsettled[:2] if (status, name) in groups]
+            oldest = connection.scalar(select(forwards.c.queued_at).filter_by(id=min(firsts))) if firsts else None
+            is_tripped = own is not None and health.is_tripped(own)
+            found.append(
+                {
+                    "destination": name,
+                    "source": own and own.source,
+                    # The path and the query may hold a secret.
+                    "host": own and urlsplit(str(own.forward)).netloc,
+                    **{status.value: groups.get((status, name), (0,))[0] for status in unsettled},
+                    "oldest_waiting_seconds": round((health.now - oldest).total_seconds(), 3) if oldest else 0,
+                    "breaker": ("open" if health.is_held else "probing") if is_tripped else "closed",
+                    "held_until": health.held_until if health.is_held else None,
+                    "paused": FORWARD_CHANNEL + name in paused,
+                }
+            )
+    return found

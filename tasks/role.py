@@ -1,7 +1,8 @@
 """Ties the worker's start and stop to Celery's."""
 
 import signal
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from celery import Celery, signals
 
@@ -12,17 +13,29 @@ from app.process.worker import Worker
 from app.relay.role import RelayRole
 from app.telemetry.pulse import Pulse
 
+if TYPE_CHECKING:
+    from app.forward.courier import Courier
+
 
 class WorkerRole:
     def __init__(self, inbox: Inbox, celery: Celery) -> None:
         self._inbox = inbox
         self._celery = celery
-        self._running: list[Pulse | RelayRole] = []
+        self._running: list[Pulse | RelayRole | Courier] = []
         signals.worker_init.connect(self._check)
         signals.worker_process_init.connect(self._start_process)
         signals.worker_ready.connect(self._start_embedded_relay)
         signals.worker_process_shutdown.connect(self._stop)
         signals.worker_shutdown.connect(self._stop)
+
+    @cached_property
+    def courier(self) -> "Courier":
+        # Made at the first forward, so that a worker with none doesn't pay for its threads and imports.
+        from app.forward.courier import Courier
+
+        courier = Courier(self._inbox.database, self._inbox.config)
+        self._running.append(courier)
+        return courier
 
     def process(self, events: list[int]) -> None:
         if not self._inbox.environment.redis_url:

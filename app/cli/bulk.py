@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 import click
 
+from app.operate.wording import counted
+
 
 def bulk_options(command: Callable[..., None]) -> Callable[..., None]:
     command = click.option("--yes", "-y", is_flag=True, help="Don't ask before acting on many.")(command)
@@ -32,7 +34,3 @@ def in_bulk(
             done += act(page)
             progress.update(len(page))
     click.echo(f"{verb.capitalize()}ed {counted(done, noun)}.")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,13 +1,14 @@
 """forwards: list, destinations, replay, discard, pause and resume."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import click
 from sqlalchemy import ColumnElement
 
 from app.cli import output
 from app.cli.bulk import bulk_options, in_bulk
-from app.cli.options import json_option, operator, pass_inbox, selection_options_without_status
+from app.cli.options import json_option, operator, pass_inbox, receipt_options
 from app.inbox import Inbox
 from app.operate import forwards
 from app.operate.selection import Selection, find_event
@@ -25,7 +26,7 @@ def group() -> None:
 
 def _filters(command: Callable[..., None]) -> Callable[..., None]:
     for decorate in (
-        selection_options_without_status,
+        receipt_options,
         click.option("--status", "forward_status", type=click.Choice([each.value for each in ForwardStatus])),
         click.option("--destination", help="The handler's name."),
         click.argument("event_id", required=False),
@@ -35,7 +36,11 @@ def _filters(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _condition(
-    inbox: Inbox, event_id: str | None, destination: str | None, forward_status: str | None, selection: Selection
+    inbox: Inbox,
+    event_id: str | None,
+    destination: str | None,
+    forward_status: str | None,
+    selection: Selection,
 ) -> ColumnElement[bool]:
     condition = forwards.matching(destination, forward_status) & selection.condition()
     if event_id is None:
@@ -49,7 +54,7 @@ def _condition(
 @click.option("--limit", type=click.IntRange(1, 10_000), default=50, show_default=True)
 @json_option
 @pass_inbox
-def list_forwards(inbox: Inbox, limit: int, as_json: bool, **filters: Any) -> None:
+def list_forwards(inbox: Inbox, /, limit: int, as_json: bool, **filters: Any) -> None:
     """List forwards, newest first."""
     found = forwards.listed(inbox.database, _condition(inbox, **filters), limit)
     if as_json:
@@ -73,7 +78,7 @@ def destinations(inbox: Inbox, as_json: bool) -> None:
 @_filters
 @bulk_options
 @pass_inbox
-def replay(inbox: Inbox, dry_run: bool, yes: bool, **filters: Any) -> None:
+def replay(inbox: Inbox, /, dry_run: bool, yes: bool, **filters: Any) -> None:
     """Send finished forwards again: an event's, or all that match the filters."""
     _act(inbox, "replay", forwards.REPLAYABLE, forwards.replay, dry_run, yes, filters)
 
@@ -82,7 +87,7 @@ def replay(inbox: Inbox, dry_run: bool, yes: bool, **filters: Any) -> None:
 @_filters
 @bulk_options
 @pass_inbox
-def discard(inbox: Inbox, dry_run: bool, yes: bool, **filters: Any) -> None:
+def discard(inbox: Inbox, /, dry_run: bool, yes: bool, **filters: Any) -> None:
     """Give up on dead forwards: an event's, or all that match the filters."""
     _act(inbox, "discard", forwards.DISCARDABLE, forwards.discard, dry_run, yes, filters)
 

@@ -29,20 +29,31 @@ def _time(_context: click.Context, _parameter: click.Parameter, text: str | None
 
 def selection_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command one `selection` for all the filters."""
+    for decorate in (
+        receipt_options,
+        click.option("--status", type=click.Choice([status.value for status in Status])),
+        click.option("--cause", help="A reason for quarantine, or an error up to its first colon."),
+    ):
+        command = decorate(command)
+    return command
+
+
+def receipt_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The filters on what was received, leaving out those on how processing went."""
 
     @source_option
-    @click.option("--status", type=click.Choice([status.value for status in Status]))
     @click.option("--type", "event_type", help="An event type; * is a wildcard.")
     @click.option("--resource", "resource_id", help="A resource ID.")
     @click.option(
         "--since", callback=_time, help="Received from this time (UTC unless it says), or age: 15m, 2h, 7d."
     )
     @click.option("--until", callback=_time, help="Received before this time or age.")
-    @click.option("--cause", help="A reason for quarantine, or an error up to its first colon.")
     @functools.wraps(command)
     def with_selection(*arguments: Any, **options: Any) -> None:
         names = ("source", "status", "event_type", "resource_id", "since", "until", "cause")
-        command(*arguments, selection=Selection(**{name: options.pop(name) for name in names}), **options)
+        command(
+            *arguments, selection=Selection(**{name: options.pop(name, None) for name in names}), **options
+        )
 
     return with_selection
 

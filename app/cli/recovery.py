@@ -1,28 +1,25 @@
 """replay, discard, pause and resume."""
 
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import click
 from sqlalchemy import ColumnElement
 
+from app.cli.bulk import bulk_options, in_bulk
 from app.cli.options import operator, pass_inbox, selection_options
 from app.inbox import Inbox
 from app.operate import actions
 from app.operate.selection import Selection, count, find_event, pages
+from app.operate.wording import counted
 from app.text.safety import printable
-
-_dry_run_option = click.option("--dry-run", is_flag=True, help="Only count the events.")
-_yes_option = click.option("--yes", "-y", is_flag=True, help="Don't ask before acting on many events.")
 
 
 @click.command()
 @click.argument("event_id", required=False)
 @selection_options
 @click.option("--force", is_flag=True, help="Also run handlers that have succeeded, except `first` ones.")
-@_dry_run_option
-@_yes_option
+@bulk_options
 @pass_inbox
 def replay(
     inbox: Inbox, event_id: str | None, selection: Selection, force: bool, dry_run: bool, yes: bool
@@ -37,7 +34,7 @@ def replay(
     else:
         condition = replace(selection, event_id=event_id).condition()
         if pruned := count(database, condition & ~actions.HAS_BODY):
-            click.echo(f"Leaving out {_events(pruned)} whose bodies have been pruned.")
+            click.echo(f"Leaving out {counted(pruned, 'event')} whose bodies have been pruned.")
         _in_bulk(
             inbox,
             condition & actions.REPLAYABLE,
@@ -51,8 +48,7 @@ def replay(
 @click.command()
 @click.argument("event_id", required=False)
 @selection_options
-@_dry_run_option
-@_yes_option
+@bulk_options
 @pass_inbox
 def discard(inbox: Inbox, event_id: str | None, selection: Selection, dry_run: bool, yes: bool) -> None:
     """Give up on dead or quarantined events: one, or all that match the filters."""
@@ -91,22 +87,10 @@ def _in_bulk(
     yes: bool,
     act: Callable[[Sequence[int]], int],
 ) -> None:
-    total = count(inbox.database, condition)
-    if dry_run or not total:
-        click.echo(f"Would {verb} {_events(total)}." if dry_run else f"No events to {verb}.")
-        return
-    if not yes:
-        click.confirm(f"{verb.capitalize()} {_events(total)}?", abort=True)
-    done = 0
-    with click.progressbar(length=total, show_pos=True, file=sys.stderr) as progress:
-        for page in pages(inbox.database, condition):
-            done += act(page)
-            progress.update(len(page))
-    click.echo(f"{verb.capitalize()}ed {_events(done)}.")
-
-
-def _events(number: int) -> str:
-    return f"{number} event{'' if number == 1 else 's'}"
+    database = inbox.database
+    in_bulk(
+        verb, "event", count(database, condition), pages(database, condition), act, dry_run=dry_run, yes=yes
+    )
 
 
 @click.command()

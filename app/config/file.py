@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pydantic import Field, ValidationError
 
+from app.config.alerts import AlertSettings
 from app.config.errors import ConfigError, explain
 from app.config.handlers import HandlerSettings
 from app.config.sources import build_sources
@@ -24,6 +25,11 @@ class Settings(Table):
     handlers: dict[Name, HandlerSettings] = Field(default_factory=dict)
     retry: Retry = Field(default_factory=Retry)
     worker: Worker = Field(default_factory=Worker)
+    alerts: AlertSettings | None = None
+
+    @property
+    def destinations(self) -> dict[str, HandlerSettings]:
+        return {name: handler for name, handler in self.handlers.items() if handler.forward}
 
 
 @dataclass(frozen=True)

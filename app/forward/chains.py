@@ -26,7 +26,11 @@ _CHAINS = given(forwards.c.destination, forwards.c.chain)
 _QUEUED = forwards.alias("queued")
 _HEAD = (
     select(_QUEUED.c.id)
-    .where(_QUEUED.c.chain == _CHAINS.c.chain, _QUEUED.c.destination == _CHAINS.c.destination, _QUEUED.c.finished_at.is_(None))
+    .where(
+        _QUEUED.c.chain == _CHAINS.c.chain,
+        _QUEUED.c.destination == _CHAINS.c.destination,
+        _QUEUED.c.finished_at.is_(None),
+    )
     .order_by(_QUEUED.c.id)
     .limit(1)
     .scalar_subquery()
@@ -78,7 +82,10 @@ def requeue(connection: Connection, condition: ColumnElement[bool]) -> Sequence[
     if not found:
         return found
     successors = among(forwards.c.id, integers([row.successor for row in found if row.successor]))
-    states = {row.id: row.state for row in connection.execute(select(forwards.c.id, forwards.c.state).where(successors))}
+    states = {
+        row.id: row.state
+        for row in connection.execute(select(forwards.c.id, forwards.c.state).where(successors))
+    }
     records = [{name: getattr(row, name) for name in _RECORDED} for row in found]
     for row, record in zip(found, records, strict=True):
         if row.successor:

@@ -14,7 +14,7 @@ from sqlalchemy import select
 from app.config.file import Config
 from app.config.handlers import Forwarding
 from app.forward import records, request
-from app.forward.destination import Destination, Original
+from app.forward.destination import Destination, Original, load_destinations
 from app.forward.records import Trip
 from app.forward.request import Answer
 from app.providers.content import is_compressed
@@ -37,12 +37,10 @@ class Courier:
     def __init__(self, database: Database, config: Config) -> None:
         self._database = database
         self._retry = config.settings.retry
-        self._destinations = {
-            name: Destination(name, settings, config.sources[settings.source])
-            for name, settings in config.settings.handlers.items()
-            if settings.forward
-        }
-        self._room: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_LARGE_BODIES_AT_ONCE))
+        self._destinations = load_destinations(config)
+        self._room: defaultdict[str, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_LARGE_BODIES_AT_ONCE)
+        )
         self._unrecorded: dict[str, list[Trip]] = {}
         # A batch's items share a body, and parsing it for each would cost the square of its size.
         self._last_batch: tuple[int, Original] | None = None
@@ -88,14 +86,18 @@ class Courier:
 
     async def _set_out(self, name: str, events: Sequence[int]) -> None:
         destination = self._destinations.get(name)
-        for trip in await self._blocking(records.claim, self._database, name, destination and destination.settings, events):
+        for trip in await self._blocking(
+            records.claim, self._database, name, destination and destination.settings, events
+        ):
             self._spawn(self._travel(destination, trip))
 
     async def _travel(self, destination: Destination | None, trip: Trip) -> None:
         name = trip.parcel.destination
         try:
             if destination is None or destination.source.name != trip.parcel.source:
-                raise Malformed(f"this worker's inbox.toml forwards nothing from {trip.parcel.source} to {name}")
+                raise Malformed(
+                    f"this worker's inbox.toml forwards nothing from {trip.parcel.source} to {name}"
+                )
             trip.answer = await self._request(destination, trip)
         except Malformed as error:
             trip.answer, trip.is_unsendable = Answer(error=f"Unsendable: {error}"), True
@@ -113,11 +115,17 @@ class Courier:
         async with self._room[trip.parcel.destination] if is_large else nullcontext():
             if time.monotonic() > trip.start_by:
                 return None
-            body, headers = self._content(destination, trip) if is_small else await self._blocking(self._content, destination, trip)
+            body, headers = (
+                self._content(destination, trip)
+                if is_small
+                else await self._blocking(self._content, destination, trip)
+            )
             if time.monotonic() > trip.start_by:
                 return None
             headers |= destination.headers(trip.parcel, body)
-            return await request.post(self._session, destination.url, body, headers, destination.settings.timeout)
+            return await request.post(
+                self._session, destination.url, body, headers, destination.settings.timeout
+            )
 
     def _content(self, destination: Destination, trip: Trip) -> tuple[bytes, dict[str, str]]:
         parcel, headers, cached = trip.parcel, trip.headers or {}, self._last_batch

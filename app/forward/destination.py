@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from app.config.environment import read_secret
 from app.config.errors import ConfigError
+from app.config.file import Config
 from app.config.handlers import HandlerSettings
 from app.forward.signing import Signing
 from app.providers.source import Source
@@ -65,7 +66,9 @@ class Destination:
         payload = sent if settings.include_credentials else self.source.without_credentials(sent)
         if settings.body == "raw" and parcel.position is None and payload == sent:
             described = ("content-type", "content-encoding")
-            return original.body, {name: text for name in described if _is_plain(text := original.headers.get(name, ""))}
+            return original.body, {
+                name: text for name in described if _is_plain(text := original.headers.get(name, ""))
+            }
         document = payload if settings.body == "raw" else _envelope(parcel, payload)
         if settings.transform:
             document = settings.transform(document)
@@ -82,6 +85,14 @@ class Destination:
         if parcel.superseded:
             headers["webhook-superseded"] = "true"
         return self._headers | headers
+
+
+def load_destinations(config: Config) -> dict[str, Destination]:
+    """Raises ConfigError."""
+    return {
+        name: Destination(name, settings, config.sources[settings.source])
+        for name, settings in config.settings.destinations.items()
+    }
 
 
 def _is_plain(text: str) -> bool:

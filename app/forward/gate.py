@@ -4,6 +4,7 @@ What the gate holds back stays in the outbox, where waiting uses up no attempts.
 """
 
 import math
+import time
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
@@ -21,6 +22,8 @@ from app.storage.tables import FORWARD_CHANNEL, Lane, destinations
 # A claimed forward waits at most this long for its turn under the rate limit.
 _PACED_SECONDS = 2
 _LONGEST_HOLD = 3600
+_SHORTEST_REST = 0.005
+_LONGEST_REST = 0.25
 
 
 class Health(Struct):
@@ -40,9 +43,13 @@ class Health(Struct):
 
 
 _STORED = ("failures", "held_until", "next_slot")
-_HEALTH = select(NOW, *(destinations.c[name] for name in _STORED)).where(destinations.c.name == bindparam("name"))
+_HEALTH = select(NOW, *(destinations.c[name] for name in _STORED)).where(
+    destinations.c.name == bindparam("name")
+)
 _INSERT = insert(destinations)
-_SAVE = _INSERT.on_conflict_do_update(index_elements=["name"], set_={name: _INSERT.excluded[name] for name in _STORED})
+_SAVE = _INSERT.on_conflict_do_update(
+    index_elements=["name"], set_={name: _INSERT.excluded[name] for name in _STORED}
+)
 
 
 def health(connection: Connection, name: str) -> Health:
@@ -54,8 +61,30 @@ def _save(connection: Connection, name: str, state: Health) -> None:
     connection.execute(_SAVE, {"name": name} | {column: getattr(state, column) for column in _STORED})
 
 
-def lease(database: Database, name: str, settings: HandlerSettings | None) -> Sequence[Any]:
-    """For the relay: as many due forwards as may be on their way now."""
+class Gates:
+    """The relay's side: it lets out as many of a destination's due forwards as may be on their way."""
+
+    def __init__(self, database: Database, settings: dict[str, HandlerSettings]) -> None:
+        self._database = database
+        self._settings = settings
+        # By channel: when it last let nothing out, and how long it then rests.
+        self._rests: dict[str, tuple[float, float]] = {}
+
+    def rest(self, channel: str) -> float:
+        """Seconds until the channel is worth asking again; negative if it is now."""
+        since, seconds = self._rests.get(channel, (0, -math.inf))
+        return since + seconds - time.monotonic()
+
+    def lease(self, channel: str) -> Sequence[Any]:
+        name = channel.removeprefix(FORWARD_CHANNEL)
+        leased = _lease(self._database, name, self._settings.get(name))
+        _, last_rest = self._rests.pop(channel, (0, _SHORTEST_REST))
+        if not leased:
+            self._rests[channel] = time.monotonic(), min(last_rest * 1.3, _LONGEST_REST)
+        return leased
+
+
+def _lease(database: Database, name: str, settings: HandlerSettings | None) -> Sequence[Any]:
     limits, timeout = settings or Forwarding(), settings.timeout if settings else 0
     with database.write() as connection:
         if not database.lock_resources(connection, {lock_key("gate", name)}, 10):
@@ -74,14 +103,20 @@ def longest_wait(settings: Forwarding) -> float:
     return _PACED_SECONDS + 1 / settings.rate_limit if settings.rate_limit else 0
 
 
-def reserve(database: Database, connection: Connection, name: str, settings: Forwarding, count: int) -> list[float]:
+def reserve(
+    database: Database, connection: Connection, name: str, settings: Forwarding, count: int
+) -> list[float]:
     """Seconds from now until each of so many requests may start. Fewer, if the rest would wait too long."""
     if not settings.rate_limit:
         return [0.0] * count
     database.wait_for_locks(connection, {lock_key("health", name)})
     state = health(connection, name)
     first = max((state.next_slot - state.now).total_seconds(), 0) if state.next_slot else 0
-    waits = [wait for turn in range(count) if (wait := first + turn / settings.rate_limit) <= longest_wait(settings)]
+    waits = [
+        wait
+        for turn in range(count)
+        if (wait := first + turn / settings.rate_limit) <= longest_wait(settings)
+    ]
     state.next_slot = state.now + timedelta(seconds=first + len(waits) / settings.rate_limit)
     _save(connection, name, state)
     return waits
@@ -97,7 +132,9 @@ class Verdict(Struct):
     hold_seconds: float = 0
 
 
-def learn(database: Database, connection: Connection, name: str, settings: Forwarding, verdicts: Sequence[Verdict]) -> None:
+def learn(
+    database: Database, connection: Connection, name: str, settings: Forwarding, verdicts: Sequence[Verdict]
+) -> None:
     if all(verdict.is_up for verdict in verdicts) and not health(connection, name).failures:
         return
     database.wait_for_locks(connection, {lock_key("health", name)})

@@ -61,14 +61,18 @@ _PARCELS = (
     )
     .join_from(forwards, events, events.c.id == forwards.c.event)
     .outerjoin(deliveries, deliveries.c.id == events.c.delivery_id)
-    .where(among(forwards.c.event, bindparam("events", type_=Text)), forwards.c.destination == bindparam("to"))
+    .where(
+        among(forwards.c.event, bindparam("events", type_=Text)), forwards.c.destination == bindparam("to")
+    )
     .order_by(forwards.c.id)
 )
 
 
 def claim(database: Database, name: str, settings: HandlerSettings | None, ids: Sequence[int]) -> list[Trip]:
     token, began, limits = secrets.randbits(63), time.monotonic(), settings or Forwarding()
-    seconds = gate.longest_wait(limits) + _START_SECONDS + (settings.timeout if settings else 0) + _RECORD_SECONDS
+    seconds = (
+        gate.longest_wait(limits) + _START_SECONDS + (settings.timeout if settings else 0) + _RECORD_SECONDS
+    )
     with database.write() as connection:
         failures = {row.event: row.failures for row in outbox.claim(connection, ids, token, name, seconds)}
         found = connection.execute(_PARCELS, {"events": integers(list(failures)), "to": name}).all()
@@ -80,7 +84,17 @@ def claim(database: Database, name: str, settings: HandlerSettings | None, ids: 
     for (*columns, headers, body), wait in zip(found, waits, strict=False):
         parcel = Parcel(*columns)
         headers = headers and msgspec.json.decode(headers)
-        trips.append(Trip(parcel, token, failures[parcel.event], reserved_at + wait, began + wait + _START_SECONDS, headers, body))
+        trips.append(
+            Trip(
+                parcel,
+                token,
+                failures[parcel.event],
+                reserved_at + wait,
+                began + wait + _START_SECONDS,
+                headers,
+                body,
+            )
+        )
     return trips
 
 
@@ -105,10 +119,14 @@ def record(database: Database, name: str, settings: Forwarding, retry: Retry, tr
             trip.retry_in = max(delay, retry.delay(trip.failures + 1, trip.answer.retry_after or 0) or 0)
     with database.write() as connection:
         chains.lock(database, connection, [(name, trip.parcel.chain) for trip in trips])
-        tried = [trip for token, group in by_token.items() for trip in _release(connection, name, token, group)]
+        tried = [
+            trip for token, group in by_token.items() for trip in _release(connection, name, token, group)
+        ]
         if tried:
             connection.execute(_ADD_ATTEMPTS, rows([_attempt_row(trip, answer) for trip, answer in tried]))
-            changes = [{"id": t.parcel.id, "status": t.status, "last_error": answer.error} for t, answer in tried]
+            changes = [
+                {"id": t.parcel.id, "status": t.status, "last_error": answer.error} for t, answer in tried
+            ]
             connection.execute(_MARK, rows(changes))
             chains.advance(connection, [(name, trip.parcel.chain) for trip, _ in tried])
         if verdicts := [_verdict(trip, answer) for trip, answer in tried if not trip.is_unsendable]:
@@ -126,7 +144,13 @@ def _release(connection: Connection, name: str, token: int, trips: list[Trip]) -
     if finished := [trip.parcel.event for trip, _ in tried if trip.retry_in is None]:
         outbox.finish(connection, finished, token, name)
     retries = [
-        {"event": t.parcel.event, "destination": name, "lane": Lane.FORWARD, "failures": t.failures + 1, "delay": t.retry_in}
+        {
+            "event": t.parcel.event,
+            "destination": name,
+            "lane": Lane.FORWARD,
+            "failures": t.failures + 1,
+            "delay": t.retry_in,
+        }
         for t, _ in tried
         if t.retry_in is not None
     ]

@@ -35,11 +35,17 @@ def open_session() -> aiohttp.ClientSession:
         timeout=aiohttp.ClientTimeout(),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,
-        headers={"user-agent": "webhook-inbox", "accept-encoding": "identity", "content-type": "application/json"},
+        headers={
+            "user-agent": "webhook-inbox",
+            "accept-encoding": "identity",
+            "content-type": "application/json",
+        },
     )
 
 
-async def post(session: aiohttp.ClientSession, url: str, body: bytes, headers: dict[str, str], timeout: float) -> Answer:
+async def post(
+    session: aiohttp.ClientSession, url: str, body: bytes, headers: dict[str, str], timeout: float
+) -> Answer:
     started, answer = time.perf_counter(), Answer()
     try:
         async with (

@@ -28,5 +28,6 @@ def _signer(key: str, variable: str) -> Signer:
         return Signer(form, read_secret(key, variable))
     except ValueError:
         raise ConfigError(
-            f'{key}: {variable} must be whsec_ and then base64. Make one with: echo "whsec_$(openssl rand -base64 32)"'
+            f"{key}: {variable} must be whsec_ and then base64. "
+            'Make one with: echo "whsec_$(openssl rand -base64 32)"'
         ) from None

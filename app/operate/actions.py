@@ -35,7 +35,7 @@ def replay(database: Database, ids: Sequence[int], operator: str, *, force: bool
                 .where(among(events.c.id, integers(list(chosen))))
                 .values(status=Status.RECEIVED, reason=None)
             )
-            _record(connection, chosen, "replay --force" if force else "replay", operator)
+            record(connection, chosen, "replay --force" if force else "replay", operator)
     database.wake_relay()
     return len(chosen)
 
@@ -53,7 +53,7 @@ def discard(database: Database, ids: Sequence[int], operator: str) -> int:
     statement = update(events).where(among(events.c.id, integers(ids)), DISCARDABLE).returning(events.c.id)
     with database.write() as connection:
         discarded = connection.scalars(statement.values(status=Status.DISCARDED, processed_at=NOW)).all()
-        _record(connection, discarded, "discard", operator)
+        record(connection, discarded, "discard", operator)
     return len(discarded)
 
 
@@ -68,20 +68,26 @@ def discard_one(database: Database, event: int, operator: str) -> None:
 def pause(inbox: Inbox, source: str, operator: str) -> None:
     """Its deliveries are still stored and acknowledged; its events wait."""
     _check_source(inbox, source)
-    with inbox.database.write() as connection:
-        connection.execute(
-            insert(pauses)
-            .values(channel=source, at=NOW, operator=storable(operator))
-            .on_conflict_do_nothing()
-        )
+    hold(inbox.database, source, operator)
 
 
 def resume(inbox: Inbox, source: str) -> None:
-    with inbox.database.write() as connection:
-        was_paused = connection.execute(delete(pauses).where(pauses.c.channel == storable(source))).rowcount
-    if not was_paused:
+    if not release(inbox.database, source):
         _check_source(inbox, source)
-    inbox.database.wake_relay()
+
+
+def hold(database: Database, channel: str, operator: str) -> None:
+    statement = insert(pauses).values(channel=channel, at=NOW, operator=storable(operator))
+    with database.write() as connection:
+        connection.execute(statement.on_conflict_do_nothing())
+
+
+def release(database: Database, channel: str) -> bool:
+    """Returns whether it was paused."""
+    with database.write() as connection:
+        was_paused = connection.execute(delete(pauses).where(pauses.c.channel == storable(channel))).rowcount
+    database.wake_relay()
+    return bool(was_paused)
 
 
 def _check_source(inbox: Inbox, source: str) -> None:
@@ -90,7 +96,7 @@ def _check_source(inbox: Inbox, source: str) -> None:
         raise NotFound(f"no source is named {source!r}. {suggest(source, sources)}")
 
 
-def _record(connection: Connection, ids: Iterable[int], action: str, operator: str) -> None:
+def record(connection: Connection, ids: Iterable[int], action: str, operator: str) -> None:
     connection.execute(
         _RECORD, rows([{"event": each, "action": action, "operator": storable(operator)} for each in ids])
     )

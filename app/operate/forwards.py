@@ -7,14 +7,21 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import ColumnElement, Connection, and_, func, select, true, update
 
-from app.config.handlers import HandlerSettings
 from app.forward import chains, gate
 from app.inbox import Inbox
 from app.operate import actions
 from app.operate.errors import NotFound
 from app.storage.database import Database
 from app.storage.sql import among, integers
-from app.storage.tables import FORWARD_CHANNEL, ForwardStatus, events, forward_attempts, forwards, outbox, pauses
+from app.storage.tables import (
+    FORWARD_CHANNEL,
+    ForwardStatus,
+    events,
+    forward_attempts,
+    forwards,
+    outbox,
+    pauses,
+)
 from app.text.safety import storable
 from app.text.schema import suggest
 
@@ -32,7 +39,9 @@ _LISTED = (
         outbox.c.due_at.label("next_attempt_at"),
     )
     .select_from(_JOINED)
-    .outerjoin(outbox, (outbox.c.event == forwards.c.event) & (outbox.c.destination == forwards.c.destination))
+    .outerjoin(
+        outbox, (outbox.c.event == forwards.c.event) & (outbox.c.destination == forwards.c.destination)
+    )
 )
 _PAGE = 200
 
@@ -42,7 +51,9 @@ def matching(destination: str | None = None, status: str | None = None) -> Colum
     return and_(true(), *(forwards.c[name] == storable(value) for name, value in wanted.items() if value))
 
 
-def listed(database: Database, condition: ColumnElement[bool], limit: int, before: int | None = None) -> list[Record]:
+def listed(
+    database: Database, condition: ColumnElement[bool], limit: int, before: int | None = None
+) -> list[Record]:
     """Newest first, each with its attempts. `before` is the `id` of the last one on the page before."""
     query = _LISTED.where(condition, true() if before is None else forwards.c.id < before)
     with database.connect() as connection:
@@ -59,9 +70,14 @@ def of_events(connection: Connection, ids: Sequence[int]) -> dict[int, list[Reco
 
 
 def _with_attempts(connection: Connection, query: Any) -> list[Record]:
-    found = {(row["event"], row["destination"]): {**row, "attempts": []} for row in connection.execute(query).mappings()}
+    found = {
+        (row["event"], row["destination"]): {**row, "attempts": []}
+        for row in connection.execute(query).mappings()
+    }
     if found:
-        tried = select(forward_attempts).where(among(forward_attempts.c.event, integers([key[0] for key in found])))
+        tried = select(forward_attempts).where(
+            among(forward_attempts.c.event, integers([key[0] for key in found]))
+        )
         for attempt in map(dict, connection.execute(tried.order_by(forward_attempts.c.at)).mappings()):
             if forward := found.get((attempt.pop("event"), attempt.pop("destination"))):
                 forward["attempts"].append(attempt)
@@ -84,7 +100,9 @@ def pages(database: Database, condition: ColumnElement[bool]) -> Iterator[list[i
     page = [0]
     while True:
         with database.connect() as connection:
-            page = list(connection.scalars(query.where(forwards.c.id > page[-1]).order_by(forwards.c.id).limit(_PAGE)))
+            page = list(
+                connection.scalars(query.where(forwards.c.id > page[-1]).order_by(forwards.c.id).limit(_PAGE))
+            )
         if not page:
             return
         yield page
@@ -107,7 +125,9 @@ def discard(database: Database, ids: Sequence[int], operator: str) -> int:
     """Takes dead forwards off the queue. They can still be replayed."""
     statement = update(forwards).where(among(forwards.c.id, integers(ids)), DISCARDABLE)
     with database.write() as connection:
-        discarded = connection.execute(statement.values(status=ForwardStatus.DISCARDED).returning(forwards)).all()
+        discarded = connection.execute(
+            statement.values(status=ForwardStatus.DISCARDED).returning(forwards)
+        ).all()
         _record(connection, discarded, "discard", operator)
     return len(discarded)
 
@@ -116,11 +136,6 @@ def _record(connection: Connection, changed: Sequence[Any], verb: str, operator:
     for name in {row.destination for row in changed}:
         ids = [row.event for row in changed if row.destination == name]
         actions.record(connection, ids, f"{verb} forward to {name}", operator)
-
-
-def configured(inbox: Inbox) -> dict[str, HandlerSettings]:
-    handlers = inbox.config_without_secrets.settings.handlers
-    return {name: settings for name, settings in handlers.items() if settings.forward}
 
 
 def pause(inbox: Inbox, destination: str, operator: str) -> None:
@@ -135,25 +150,33 @@ def resume(inbox: Inbox, destination: str) -> None:
 
 
 def _check(inbox: Inbox, destination: str) -> None:
-    if destination not in (known := configured(inbox)):
+    if destination not in (known := inbox.config_without_secrets.settings.destinations):
         raise NotFound(f"no destination is named {destination!r}. {suggest(destination, known)}")
 
 
 def destinations(inbox: Inbox) -> list[Record]:
     """Each one's health. `breaker` is closed, open, or probing: sending one at a time until one succeeds."""
-    settings = configured(inbox)
+    settings = inbox.config_without_secrets.settings.destinations
     unsettled = [ForwardStatus.WAITING, ForwardStatus.FAILED, ForwardStatus.DEAD]
     key = forwards.c.status, forwards.c.destination
-    tallied = select(*key, func.count(), func.min(forwards.c.id)).where(forwards.c.status.in_(unsettled)).group_by(*key)
+    tallied = (
+        select(*key, func.count(), func.min(forwards.c.id))
+        .where(forwards.c.status.in_(unsettled))
+        .group_by(*key)
+    )
     with inbox.database.connect() as connection:
-        groups = {(status, name): (number, first) for status, name, number, first in connection.execute(tallied)}
+        groups = {
+            (status, name): (number, first) for status, name, number, first in connection.execute(tallied)
+        }
         paused = set(connection.scalars(select(pauses.c.channel)))
         found = []
         # One that has left inbox.toml is listed for as long as anything waits for it.
         for name in dict.fromkeys([*settings, *(name for _, name in groups)]):
             health, own = gate.health(connection, name), settings.get(name)
             firsts = [groups[status, name][1] for status in unsettled[:2] if (status, name) in groups]
-            oldest = connection.scalar(select(forwards.c.queued_at).filter_by(id=min(firsts))) if firsts else None
+            oldest = (
+                connection.scalar(select(forwards.c.queued_at).filter_by(id=min(firsts))) if firsts else None
+            )
             is_tripped = own is not None and health.is_tripped(own)
             found.append(
                 {
@@ -162,7 +185,9 @@ def destinations(inbox: Inbox) -> list[Record]:
                     # The path and the query may hold a secret.
                     "host": own and urlsplit(str(own.forward)).netloc,
                     **{status.value: groups.get((status, name), (0,))[0] for status in unsettled},
-                    "oldest_waiting_seconds": round((health.now - oldest).total_seconds(), 3) if oldest else 0,
+                    "oldest_waiting_seconds": round((health.now - oldest).total_seconds(), 3)
+                    if oldest
+                    else 0,
                     "breaker": ("open" if health.is_held else "probing") if is_tripped else "closed",
                     "held_until": health.held_until if health.is_held else None,
                     "paused": FORWARD_CHANNEL + name in paused,

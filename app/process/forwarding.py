@@ -32,7 +32,10 @@ def write(database: Database, connection: Connection, results: Sequence[Result])
             connection,
             among(forwards.c.event, integers(replayed))
             & tuple_(forwards.c.destination, forwards.c.chain).in_(touched)
-            & ((forwards.c.status == ForwardStatus.DEAD) | tuple_(forwards.c.event, forwards.c.destination).in_(chosen)),
+            & (
+                (forwards.c.status == ForwardStatus.DEAD)
+                | tuple_(forwards.c.event, forwards.c.destination).in_(chosen)
+            ),
         )
     chains.add(connection, records)
     chains.advance(connection, touched)
@@ -42,5 +45,9 @@ def write(database: Database, connection: Connection, results: Sequence[Result])
 def _record(result: Result, destination: str, chain: str) -> dict[str, Any]:
     record = {"event": result.job.event.id, "destination": destination, "chain": chain, "superseded": False}
     if standing := result.standing:
-        record |= {"outcome": standing.outcome, "previous_state": standing.previous_state, "state": standing.head.state}
+        record |= {
+            "outcome": standing.outcome,
+            "previous_state": standing.previous_state,
+            "state": standing.head.state,
+        }
     return record

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session
 from app.config.errors import ConfigError
 from app.config.file import Config
 from app.config.handlers import HandlerSettings
+from app.forward.destination import load_destinations
 from app.process.event import Event
 
 # A handler that takes longer than this on average gets a transaction to itself.
@@ -24,7 +25,8 @@ Function = Callable[[Event, Session], object]
 class Handler:
     name: str
     settings: HandlerSettings
-    function: Function
+    # None for one that forwards.
+    function: Function | None
     # By lifecycle, as its table spells them. None: any state.
     states: dict[str, set[str]] | None
     # In this process; None until it has run.
@@ -56,6 +58,8 @@ def load_handlers(config: Config) -> dict[str, list[Handler]]:
     # Last on the path, so that a module beside inbox.toml can't displace one that we import.
     if str(config.folder) not in sys.path:
         sys.path.append(str(config.folder))
+    # A missing secret stops start-up now, and not the first forward.
+    load_destinations(config)
     handlers: dict[str, list[Handler]] = {name: [] for name in config.sources}
     for name, settings in config.settings.handlers.items():
         states = None
@@ -64,7 +68,7 @@ def load_handlers(config: Config) -> dict[str, list[Handler]]:
                 key: {state for wanted in settings.states for state in lifecycle.states_named(wanted)}
                 for key, lifecycle in config.sources[settings.source].lifecycles.items()
             }
-        function = _import(f"handlers.{name}.call", settings.call)
+        function = _import(f"handlers.{name}.call", settings.call) if settings.call else None
         handlers[settings.source].append(Handler(name, settings, function, states))
     return handlers
 

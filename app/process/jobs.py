@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct, field
-from sqlalchemy import Row, Text, bindparam, case, func, select
+from sqlalchemy import Row, Text, bindparam, select
 
 from app.accept.arrival import unknown_version
 from app.process.handlers import Handler
@@ -15,11 +15,9 @@ from app.providers.source import Source
 from app.ranks.lifecycle import Lifecycle, Reading, UnknownState
 from app.storage.database import Database
 from app.storage.sql import among, integers
-from app.storage.tables import Lane, Reason, deliveries, events
+from app.storage.tables import SMALL_BODY, Lane, Reason, deliveries, events
 from app.text.documents import Malformed
 
-# Bodies up to this size come with their events. Larger ones are fetched in turn, to bound memory.
-_SMALL_BODY = 16_384
 _BYTES_AT_ONCE = 2_000_000
 _MOST_INFLATION = 200
 
@@ -79,16 +77,20 @@ class Job(Struct, eq=False):
         return self.source is not None and self.source.confirm is not None
 
     @property
+    def calls(self) -> list[Handler]:
+        """The handlers that run the user's code, as against forwarding."""
+        return [handler for handler in self.handlers if handler.function]
+
+    @property
     def is_quick(self) -> bool:
-        return not self.needs_confirming and all(handler.is_quick for handler in self.handlers)
+        return not self.needs_confirming and all(handler.is_quick for handler in self.calls)
 
 
-_SIZE = func.length(deliveries.c.body)
 _EVENTS = (
     select(
         *(events.c[name] for name in Stored.__struct_fields__),
         deliveries.c.headers,
-        case((events.c.position.is_(None) & (_SIZE <= _SMALL_BODY), deliveries.c.body)),
+        SMALL_BODY,
     )
     .outerjoin_from(events, deliveries, deliveries.c.id == events.c.delivery_id)
     .where(among(events.c.id, bindparam("events", type_=Text)))
@@ -110,7 +112,7 @@ class Reader:
 
     def read(self, claims: Sequence[Row[Any]]) -> Iterator[list[Job]]:
         """In arrival order, a memory's worth at a time."""
-        claimed = {claim[0]: claim[1:] for claim in claims}
+        claimed: dict[int, Any] = {claim[0]: claim[1:] for claim in claims}
         with self._database.connect() as connection:
             found = connection.execute(_EVENTS, {"events": integers(list(claimed))}).all()
         jobs, size = [], 0

@@ -75,6 +75,7 @@ class Sandbox:
             handler.took(time.perf_counter() - started)
 
     def _call(self, handler: Handler, event: Event, session: "_HandlerSession") -> None:
+        assert handler.function
         result = handler.function(event, session)
         if result is not None and (inspect.isawaitable(result) or inspect.isgenerator(result)):
             raise TypeError("the handler returned a coroutine or a generator, so its code has not run")

@@ -1,6 +1,5 @@
 """One transaction of the worker: it locks events and their resources, runs them, and commits the results."""
 
-import hashlib
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -8,7 +7,7 @@ from contextlib import nullcontext
 from sqlalchemy import Connection
 
 from app.config.file import Settings
-from app.process import results, triggers
+from app.process import forwarding, results, triggers
 from app.process.event import Event, GiveUp
 from app.process.handlers import Handler
 from app.process.jobs import Job
@@ -18,7 +17,7 @@ from app.process.standings import Standing, Standings
 from app.process.watchdog import GRACE_SECONDS, Watchdog
 from app.providers.delivery import Unconfirmed
 from app.storage import outbox
-from app.storage.database import Database
+from app.storage.database import Database, lock_key
 from app.storage.tables import Lane, Reason, Status
 
 # In a shared transaction: when it stops taking further events, and when it stops a handler that keeps
@@ -47,9 +46,9 @@ class Transaction:
 
     def run(self) -> None:
         """If it raises, nothing has been committed."""
-        handlers = [handler for job in self._jobs for handler in job.handlers]
+        handlers = [handler for job in self._jobs for handler in job.calls]
         if self._is_shared:
-            seconds = _SHARED_SECONDS + _SHARED_HANDLER_SECONDS * max(len(job.handlers) for job in self._jobs)
+            seconds = _SHARED_SECONDS + _SHARED_HANDLER_SECONDS * max(len(job.calls) for job in self._jobs)
         else:
             seconds = (
                 sum(handler.settings.timeout for handler in handlers)
@@ -61,11 +60,15 @@ class Transaction:
             sandbox = Sandbox(self._database, connection, self._watchdog)
             with self._watchdog.on_duty(seconds, sandbox.interrupt) if handlers else nullcontext():
                 self._run_each(jobs, standings, sandbox)
-            if self.results:
-                self._database.begin_writing(connection)
-                standings.write()
-                results.write(connection, self.results, self._token)
-                connection.commit()
+            if not self.results:
+                return
+            self._database.begin_writing(connection)
+            standings.write()
+            has_forwards = forwarding.write(self._database, connection, self.results)
+            results.write(connection, self.results, self._token)
+            connection.commit()
+        if has_forwards:
+            self._database.wake_relay()
 
     def _lock(self, connection: Connection, seconds: float) -> list[Job]:
         keys = {job: _lock_key(job) for job in self._jobs}
@@ -78,7 +81,7 @@ class Transaction:
     def _run_each(self, jobs: list[Job], standings: Standings, sandbox: Sandbox) -> None:
         deadline = time.monotonic() + _SHARED_SECONDS
         for index, job in enumerate(jobs):
-            if index and job.handlers and time.monotonic() > deadline:
+            if index and job.calls and time.monotonic() > deadline:
                 self.unstarted = jobs[index:]
                 return
             started = time.perf_counter()
@@ -122,9 +125,9 @@ class Transaction:
         passed_over: list[str] = []
         if job.handlers:
             handlers, passed_over = triggers.choose(job, standing, standings)
-        if handlers:
+        if calls := [handler for handler in handlers if handler.function]:
             limit = _SHARED_HANDLER_SECONDS if self._is_shared else float("inf")
-            sandbox.run(handlers, _event(job, standing), limit)
+            sandbox.run(calls, _event(job, standing), limit)
         if standing:
             standings.record(job, standing, [each.name for each in handlers if each.settings.on == "first"])
         status = Status.PROCESSED if standing or job.handlers or job.event.handled else Status.IGNORED
@@ -142,9 +145,7 @@ def blame(job: Job, settings: Settings, failure: HandlerFailed) -> Result:
 
 
 def _lock_key(job: Job) -> int:
-    # Two resources that share a key only take turns.
-    name = f"{job.event.source} {job.resource_id}" if job.resource_id else str(job.event.id)
-    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)
+    return lock_key(job.event.source, job.resource_id) if job.resource_id else lock_key(str(job.event.id))
 
 
 def _event(job: Job, standing: Standing | None) -> Event:

@@ -93,7 +93,7 @@ class _Message:
     def _next_group(self, waiting: deque[Job]) -> list[Job]:
         """Neighbours in arrival order that can share a transaction, or else one event."""
         group = [waiting.popleft()]
-        savepoints = int(bool(group[0].handlers))
+        savepoints = int(bool(group[0].calls))
         while (
             waiting
             and self._can_share(group[0])
@@ -101,11 +101,11 @@ class _Message:
             and savepoints < _MOST_SAVEPOINTS
         ):
             group.append(waiting.popleft())
-            savepoints += bool(group[-1].handlers)
+            savepoints += bool(group[-1].calls)
         return group
 
     def _can_share(self, job: Job) -> bool:
-        return job.is_quick and (self._database.shares_transactions or not job.handlers)
+        return job.is_quick and (self._database.shares_transactions or not job.calls)
 
     def _run(self, group: list[Job]) -> Transaction:
         worker = self._worker

@@ -12,6 +12,7 @@ from app.config.environment import Environment
 from app.storage.tables import Lane
 
 PROCESS_TASK = "webhook_inbox.process"
+FORWARD_TASK = "webhook_inbox.forward"
 
 
 def queue_name(lane: Lane) -> str:
@@ -69,11 +70,12 @@ class Publisher:
             # In Redis, an empty queue doesn't exist.
             return 0
 
-    def publish(self, lane: Lane, events: Sequence[int]) -> None:
+    def publish(self, lane: Lane, events: Sequence[int], destination: str) -> None:
+        task, arguments = (FORWARD_TASK, [events, destination]) if destination else (PROCESS_TASK, [events])
         producer = self._celery.amqp.Producer(self._channel(), auto_declare=False)
         self._celery.send_task(
-            PROCESS_TASK,
-            [events],
+            task,
+            arguments,
             queue=queue_name(lane),
             producer=producer,
             retry=False,

@@ -6,6 +6,8 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
 
+from app.config.file import Settings
+from app.forward.gate import Gates
 from app.relay.broker import Publisher
 from app.storage import outbox
 from app.storage.database import Database, describe
@@ -15,7 +17,7 @@ from app.telemetry import tally
 from app.telemetry.log import log
 
 # Messages that may wait in the broker. Past that, a backlog stays in the database.
-_QUEUE_LIMITS = {Lane.BATCH: 6, Lane.SOLO: 16}
+_QUEUE_LIMITS = {Lane.BATCH: 6, Lane.SOLO: 16, Lane.FORWARD: 32}
 # The longest sleep. It bounds the delay when a hint is lost.
 _IDLE_SECONDS = 0.5
 # Senders skip hints in quick succession, so after a wake-up the relay keeps looking for a while.
@@ -28,10 +30,12 @@ _VACUUM_AFTER_ROWS = 20_000
 
 
 class Relay:
-    def __init__(self, database: Database, publisher: Publisher, batch_size: int) -> None:
+    def __init__(self, database: Database, publisher: Publisher, settings: Settings) -> None:
         self._database = database
         self._publisher = publisher
-        self._message_sizes = {Lane.BATCH: batch_size, Lane.SOLO: 1}
+        self._gates = Gates(database, settings.destinations)
+        size = settings.worker.batch_size
+        self._message_sizes = {Lane.BATCH: size, Lane.SOLO: 1, Lane.FORWARD: size}
         self._last_served = dict.fromkeys(Lane, "")
         self._rows_since_vacuum = 0
         self._stopping = threading.Event()
@@ -63,7 +67,7 @@ class Relay:
                 time.sleep(_ALERT_POLL)
             elif next_due <= 0:
                 # The workers are behind, or those rows are with running handlers.
-                time.sleep(5 * _ALERT_POLL)
+                wait(5 * _ALERT_POLL)
             else:
                 longest, started = min(next_due, _IDLE_SECONDS), time.monotonic()
                 wait(longest)
@@ -74,6 +78,8 @@ class Relay:
         """One pass. Returns how many rows it published, and the seconds until more are known to be due."""
         with self._database.connect() as connection:
             channels = outbox.channels(connection)
+        # A destination that could take nothing a moment ago isn't due until it is worth asking again.
+        channels = [(lane, name, max(seconds, self._gates.rest(name))) for lane, name, seconds in channels]
         next_due = min((seconds for _, _, seconds in channels if seconds > 0), default=_IDLE_SECONDS)
         published = 0
         for lane in Lane:
@@ -91,6 +97,23 @@ class Relay:
         except Exception as error:
             self._fail(lane, 0, error)
             return 0, False
+        return (
+            self._fill_with_forwards(due, room)
+            if lane == Lane.FORWARD
+            else self._fill_with_events(lane, due, room)
+        )
+
+    def _fill_with_forwards(self, due: list[str], room: int) -> tuple[int, bool]:
+        published, first = 0, bisect_right(due, self._last_served[Lane.FORWARD])
+        for channel in (due[first:] + due[:first])[: max(room, 0)]:
+            self._last_served[Lane.FORWARD] = channel
+            if leased := self._gates.lease(channel):
+                if not self._publish(Lane.FORWARD, [row.event for row in leased], leased[0].destination):
+                    break
+                published += len(leased)
+        return published, False
+
+    def _fill_with_events(self, lane: Lane, due: list[str], room: int) -> tuple[int, bool]:
         size, published = self._message_sizes[lane], 0
         # A batch is one lease. Single events are leased several at a time, so that each costs less.
         most = size if size > 1 else max(1, room // len(due))
@@ -111,11 +134,11 @@ class Relay:
             room -= -(-len(leased) // size)
         return published, not due
 
-    def _publish(self, lane: Lane, events: list[int]) -> bool:
+    def _publish(self, lane: Lane, events: list[int], destination: str = "") -> bool:
         size, started = self._message_sizes[lane], time.perf_counter()
         try:
             for first in range(0, len(events), size):
-                self._publisher.publish(lane, events[first : first + size])
+                self._publisher.publish(lane, events[first : first + size], destination)
         except Exception as error:
             self._fail(lane, len(events), error)
             return False

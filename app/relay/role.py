@@ -12,8 +12,7 @@ from app.telemetry.pulse import Pulse
 
 class RelayRole:
     def __init__(self, inbox: Inbox, celery: Celery) -> None:
-        batch_size = inbox.config_without_secrets.settings.worker.batch_size
-        self._relay = Relay(inbox.database, Publisher(celery), batch_size)
+        self._relay = Relay(inbox.database, Publisher(celery), inbox.config_without_secrets.settings)
         self._pulse = Pulse(inbox.database, "relay")
         self._thread = threading.Thread(target=self._relay.run, name="relay", daemon=True)
         self._thread.start()

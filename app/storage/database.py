@@ -1,5 +1,6 @@
 """What the rest of the code needs from a database. `postgresql.py` and `sqlite.py` supply it."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -76,6 +77,9 @@ class Database(ABC):
     def lock_resources(self, connection: Connection, keys: set[int], seconds: float) -> set[int]:
         """Returns the keys it could lock without waiting, for a transaction of at most `seconds`."""
 
+    def wait_for_locks(self, connection: Connection, keys: set[int]) -> None:  # noqa: B027
+        """For a short transaction that is writing already, where that doesn't exclude all others."""
+
     @abstractmethod
     def migration(self) -> AbstractContextManager[Connection]:
         """A transaction that excludes every other migration."""
@@ -108,6 +112,11 @@ class Database(ABC):
 
     def vacuum(self, table: Table) -> None:  # noqa: B027
         """Clears the table's dead rows, where the database leaves any."""
+
+
+def lock_key(*names: str) -> int:
+    """Two things that share a key only take turns."""
+    return int.from_bytes(hashlib.blake2b("\n".join(names).encode(), digest_size=8).digest(), signed=True)
 
 
 def describe(error: BaseException) -> str:

@@ -17,6 +17,7 @@ from sqlalchemy import (
     case,
     column,
     delete,
+    func,
     select,
     tuple_,
     update,
@@ -128,6 +129,21 @@ def lease(connection: Connection, lane: Lane, channels: Sequence[str], most: int
     return connection.execute(_LEASE, {"in_lane": lane, "channels": channels, "most": most}).all()
 
 
+_IN_FLIGHT = select(func.count()).where(
+    outbox.c.lane == bindparam("in_lane"),
+    outbox.c.channel == bindparam("in_channel"),
+    outbox.c.due_at > NOW,
+    outbox.c.due_at <= after(bindparam("horizon")),
+    outbox.c.published | outbox.c.claim.is_not(None),
+)
+
+
+def in_flight(connection: Connection, lane: Lane, channel: str, horizon: float) -> int:
+    """Rows under a lease or a claim, none of which lasts over `horizon` seconds."""
+    parameters = {"in_lane": lane, "in_channel": channel, "horizon": horizon}
+    return connection.execute(_IN_FLIGHT, parameters).scalar_one()
+
+
 _OFFERED = (
     select(outbox.c.event).where(_LISTED, outbox.c.published, _UNPAUSED).with_for_update(skip_locked=True)
 )
@@ -161,9 +177,9 @@ def claim(
 _LOCK = select(outbox.c.event).where(_MINE).with_for_update(skip_locked=True)
 
 
-def lock(connection: Connection, events: Sequence[int], token: int) -> set[int]:
+def lock(connection: Connection, events: Sequence[int], token: int, destination: str = "") -> set[int]:
     """Those still under this claim. The relay passes them over until the transaction ends."""
-    return set(connection.scalars(_LOCK, _listing(events, token=token)))
+    return set(connection.scalars(_LOCK, _listing(events, destination, token=token)))
 
 
 _FINISH = delete(outbox).where(_MINE)

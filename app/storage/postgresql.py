@@ -29,6 +29,10 @@ _LOCK = text("""
            set_config('tcp_keepalives_interval', '3', true),
            set_config('tcp_keepalives_count', '4', true)
 """)
+_WAIT_FOR_LOCKS = text("""
+    SELECT count(pg_advisory_xact_lock(key)), set_config('idle_in_transaction_session_timeout', '10s', true)
+    FROM unnest(CAST(:keys AS bigint[])) AS key
+""")
 
 
 class PostgreSQL(Database):
@@ -61,6 +65,10 @@ class PostgreSQL(Database):
     def lock_resources(self, connection: Connection, keys: set[int], seconds: float) -> set[int]:
         parameters = {"keys": f"{{{integers(list(keys))}}}", "limit": str(round(seconds * 1000))}
         return keys.difference(connection.execute(_LOCK, parameters).scalar_one())
+
+    def wait_for_locks(self, connection: Connection, keys: set[int]) -> None:
+        # In one order everywhere, so that two waiters can't deadlock.
+        connection.execute(_WAIT_FOR_LOCKS, {"keys": f"{{{integers(sorted(keys))}}}"})
 
     @contextmanager
     def migration(self) -> Iterator[Connection]:

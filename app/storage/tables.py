@@ -13,7 +13,9 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    case,
     false,
+    func,
     text,
 )
 
@@ -49,6 +51,19 @@ class Lane(StrEnum):
     BATCH = "batch"
     # One to a message: events that are slow, or were with a worker that died.
     SOLO = "solo"
+    FORWARD = "forward"
+
+
+class ForwardStatus(StrEnum):
+    WAITING = "waiting"
+    FAILED = "failed"
+    DELIVERED = "delivered"
+    DEAD = "dead"
+    DISCARDED = "discarded"
+
+
+# Comes before a destination's name. No source's name holds a colon.
+FORWARD_CHANNEL = "forward:"
 
 
 # A request's bytes, stored once however many events they hold, and pruned before the receipts are.
@@ -106,6 +121,11 @@ events = Table(
     sqlite_autoincrement=True,
 )
 
+# Comes with its event if small. A larger body, or a batch's, is fetched in turn, to bound memory.
+SMALL_BODY = case(
+    (events.c.position.is_(None) & (func.length(deliveries.c.body) <= 16_384), deliveries.c.body)
+)
+
 # Signed content seen under an unsigned ID, and the first ID it came under.
 fingerprints = Table(
     "webhook_fingerprints",
@@ -123,7 +143,7 @@ outbox = Table(
     # Empty for processing the event itself.
     Column("destination", Key, primary_key=True, server_default=""),
     Column("lane", Key, nullable=False, server_default=Lane.BATCH.value),
-    # What takes turns within a lane, and can be paused: the event's source.
+    # What takes turns within a lane, and can be paused: the event's source, or the destination.
     Column("channel", Key, nullable=False),
     # When it arrived, or was last replayed.
     Column("queued_at", Moment, nullable=False),
@@ -186,6 +206,71 @@ attempts = Table(
     Column("traceback", Text),
     Column("duration_ms", Double),
     Index("webhook_attempts_event", "event"),
+)
+
+# What a handler with `forward` is to send, or has sent, of an event.
+forwards = Table(
+    "webhook_forwards",
+    metadata,
+    # Its order within its chain.
+    Column("id", Serial, primary_key=True),
+    Column("event", BigInteger, nullable=False),
+    Column("destination", Key, nullable=False),
+    Column("chain", Key, nullable=False),
+    # Where the event stood when it was processed.
+    Column("outcome", Text),
+    Column("previous_state", Text),
+    Column("state", Text),
+    # Replayed after a later one of its resource.
+    Column("superseded", Boolean, nullable=False),
+    Column("status", Key, nullable=False),
+    Column("last_error", Text),
+    Column("queued_at", Moment, nullable=False),
+    Column("finished_at", Moment),
+    Index("webhook_forwards_identity", "event", "destination", unique=True),
+    Index(
+        "webhook_forwards_chain",
+        "chain",
+        "destination",
+        "id",
+        postgresql_where=text("finished_at IS NULL"),
+        sqlite_where=text("finished_at IS NULL"),
+    ),
+    Index("webhook_forwards_status", "status", "destination", "id"),
+    sqlite_autoincrement=True,
+)
+
+forward_attempts = Table(
+    "webhook_forward_attempts",
+    metadata,
+    Column("event", BigInteger, nullable=False),
+    Column("destination", Key, nullable=False),
+    Column("at", Moment, nullable=False),
+    # The status it left the forward in.
+    Column("result", Text, nullable=False),
+    Column("status_code", Integer),
+    Column("reply", Text),
+    Column("error", Text),
+    Column("duration_ms", Double, nullable=False),
+    Index("webhook_forward_attempts_event", "event"),
+)
+
+# A destination's breaker and rate limit, which all workers share.
+destinations = Table(
+    "webhook_destinations",
+    metadata,
+    Column("name", Key, primary_key=True),
+    Column("failures", Integer, nullable=False),
+    Column("held_until", Moment),
+    Column("next_slot", Moment),
+)
+
+# When each alert was last sent, by any relay.
+alerts = Table(
+    "webhook_alerts",
+    metadata,
+    Column("name", Key, primary_key=True),
+    Column("sent_at", Moment, nullable=False),
 )
 
 # What operators did to an event.

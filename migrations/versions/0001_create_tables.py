@@ -165,6 +165,58 @@ def upgrade() -> None:
         postgresql_where=sa.text("resource_attempt <> ''"),
         sqlite_where=sa.text("resource_attempt <> ''"),
     )
+    op.create_table(
+        "webhook_forwards",
+        sa.Column("id", SERIAL, nullable=False),
+        sa.Column("event", sa.BigInteger(), nullable=False),
+        sa.Column("destination", KEY, nullable=False),
+        sa.Column("chain", KEY, nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=True),
+        sa.Column("previous_state", sa.Text(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=True),
+        sa.Column("superseded", sa.Boolean(), nullable=False),
+        sa.Column("status", KEY, nullable=False),
+        sa.Column("last_error", sa.Text(), nullable=True),
+        sa.Column("queued_at", MOMENT, nullable=False),
+        sa.Column("finished_at", MOMENT, nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("webhook_forwards_identity", "webhook_forwards", ["event", "destination"], unique=True)
+    op.create_index(
+        "webhook_forwards_chain",
+        "webhook_forwards",
+        ["chain", "destination", "id"],
+        postgresql_where=sa.text("finished_at IS NULL"),
+        sqlite_where=sa.text("finished_at IS NULL"),
+    )
+    op.create_index("webhook_forwards_status", "webhook_forwards", ["status", "destination", "id"])
+    op.create_table(
+        "webhook_forward_attempts",
+        sa.Column("event", sa.BigInteger(), nullable=False),
+        sa.Column("destination", KEY, nullable=False),
+        sa.Column("at", MOMENT, nullable=False),
+        sa.Column("result", sa.Text(), nullable=False),
+        sa.Column("status_code", sa.Integer(), nullable=True),
+        sa.Column("reply", sa.Text(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("duration_ms", sa.Double(), nullable=False),
+    )
+    op.create_index("webhook_forward_attempts_event", "webhook_forward_attempts", ["event"])
+    op.create_table(
+        "webhook_destinations",
+        sa.Column("name", KEY, nullable=False),
+        sa.Column("failures", sa.Integer(), nullable=False),
+        sa.Column("held_until", MOMENT, nullable=True),
+        sa.Column("next_slot", MOMENT, nullable=True),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "webhook_alerts",
+        sa.Column("name", KEY, nullable=False),
+        sa.Column("sent_at", MOMENT, nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
     op.execute(VIEW)
 
 

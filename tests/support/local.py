@@ -50,7 +50,9 @@ class Local(Site):
         while True:
             with database.write() as connection:
                 due = [
-                    (lane, channel) for lane, channel, seconds in outbox.channels(connection) if seconds <= 0
+                    (lane, channel)
+                    for lane, channel, seconds in outbox.channels(connection)
+                    if seconds <= 0 and lane != "forward"
                 ]
                 if not due:
                     return

@@ -113,7 +113,7 @@ class Admission:
             receipt = _DUPLICATE if holder.content_sha256 == item.content_sha256 else _DIFFERENT
 
         # A retry is signed anew, so it has a fingerprint of its own, and could be captured too.
-        if item.fingerprint and owner is None and not receipt.differs:
+        if item.fingerprint and owner is None:
             self._owners[source, item.fingerprint] = item.event_id
             self._fingerprints.append(
                 {"source": source, "fingerprint": item.fingerprint, "event_id": item.event_id}

@@ -52,11 +52,12 @@ class GroupCommit:
         if not self._has_work.is_set():
             self._has_work.set()
         ticket.answered.acquire(timeout=PATIENCE + len(arrival.body) / _BYTES_PER_EXTRA_SECOND)
-        self.is_failing = not isinstance(ticket.answer, list)
-        if isinstance(ticket.answer, list):
-            return ticket.answer
+        answer = ticket.answer
+        self.is_failing = not isinstance(answer, list)
+        if isinstance(answer, list):
+            return answer
         ticket.abandoned = True
-        raise ticket.answer or Unavailable("the database did not answer in time")
+        raise answer or Unavailable("the database did not answer in time")
 
     def _run(self) -> None:
         while True:

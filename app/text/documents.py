@@ -1,6 +1,7 @@
 """JSON in and out, with large integers and decimal amounts kept exact."""
 
 import json
+import re
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
@@ -8,6 +9,12 @@ from typing import Any
 import simplejson
 
 MAX_NESTING = 100
+
+_LEAP_SECOND = re.compile(r"(?<=\d\d:\d\d):60(\.\d+)?")
+# Senders write the calendar's ends for "never". PostgreSQL hands times back in its own zone, where
+# those would fall off the calendar.
+_EARLIEST = datetime(1, 1, 2, tzinfo=UTC)
+_LATEST = datetime(9999, 12, 30, tzinfo=UTC)
 
 
 class Malformed(ValueError):
@@ -64,12 +71,15 @@ def parse_time(value: Any) -> datetime | None:
         return None
     try:
         if isinstance(value, str) and not value.replace(".", "", 1).isdigit():
-            moment = datetime.fromisoformat(value.upper().removesuffix(" UTC"))
-            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+            text = _LEAP_SECOND.sub(":59.999999", value.upper().removesuffix(" UTC"))
+            moment = datetime.fromisoformat(text)
+            moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+            return min(max(moment, _EARLIEST), _LATEST)
         if not isinstance(value, bool):
             seconds = float(value)
             # As seconds, this would be after the year 5000; some senders count milliseconds.
-            return datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC)
+            moment = datetime.fromtimestamp(seconds / 1000 if seconds > 1e11 else seconds, UTC)
+            return min(max(moment, _EARLIEST), _LATEST)
     except (ValueError, TypeError, OverflowError, OSError):
         pass
     raise Malformed("is not an RFC 3339 time or Unix seconds")

@@ -28,7 +28,11 @@ def test_a_new_event_is_stored_with_its_outbox_row_and_a_duplicate_is_not(local)
 
 def test_a_duplicate_with_another_body_is_logged_and_changes_nothing(local, capfd):
     site = local()
-    assert [site.send("e1", kind) for kind in ("order.paid", "order.paid", "order.refunded")] == [202, 200, 200]
+    assert [site.send("e1", kind) for kind in ("order.paid", "order.paid", "order.refunded")] == [
+        202,
+        200,
+        200,
+    ]
     lines = [json.loads(line) for line in capfd.readouterr().out.splitlines()]
     assert [line.get("body_differs") for line in lines] == [None, False, True]
     assert site.event("e1").event_type == "order.paid"
@@ -103,13 +107,15 @@ def test_ids_may_be_255_characters_of_any_width(local):
     site = local()
     # No two alike, so that PostgreSQL can't compress its index entries.
     wide = "".join(chr(0x20000 + number * 7919 % 40000) for number in range(255))
-    assert site.post(sign(envelope(wide, resource_id=wide[::-1]))).status == 202
+    # WSGI hands a header's UTF-8 over as latin-1.
+    signed = sign(envelope(wide, resource_id=wide[::-1]), wide.encode().decode("latin-1"))
+    assert site.post(signed).status == 202
     site.settle()
     assert (site.statuses(), site.state(wide[::-1])) == ({wide: "processed"}, "paid")
     assert error(site.post(sign(envelope("e" * 256)))) == (400, "event_id is longer than 255 characters")
 
 
-def test_a10_an_unknown_type_is_ignored_and_an_unknown_version_quarantined(local):
+def test_an_unknown_type_is_ignored_and_an_unknown_version_quarantined(local):
     site = local()
     assert site.send("type", "user.created") == 202
     # Another version may have another shape.

@@ -42,7 +42,7 @@ def reasons(capfd):
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-def test_a1_any_changed_byte_is_refused(local, scheme):
+def test_any_changed_byte_is_refused(local, scheme):
     site = local(config=source(scheme))
     signed = sign(envelope("e1"), scheme=scheme)
     for index in range(len(signed.body)):
@@ -54,7 +54,7 @@ def test_a1_any_changed_byte_is_refused(local, scheme):
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-def test_a2_only_fresh_timestamps_pass(local, scheme, capfd):
+def test_only_fresh_timestamps_pass(local, scheme, capfd):
     site = local(config=source(scheme))
     for age in (600, -600):
         assert answer(site, sign(envelope("e1"), scheme=scheme, age=age)) == UNAUTHORIZED
@@ -65,7 +65,7 @@ def test_a2_only_fresh_timestamps_pass(local, scheme, capfd):
 
 
 @pytest.mark.parametrize("scheme", ["generic", "generic-bound"])
-def test_a5_a_signed_body_under_another_id_is_refused(local, scheme):
+def test_a_signed_body_under_another_id_is_refused(local, scheme):
     site = local(config=source(scheme))
     signed = sign(envelope("a"), scheme=scheme)
     assert site.post(signed).status == 202
@@ -74,7 +74,7 @@ def test_a5_a_signed_body_under_another_id_is_refused(local, scheme):
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])
-def test_a5_generic_bound_refuses_a_swapped_id_before_parsing(local, monkeypatch):
+def test_generic_bound_refuses_a_swapped_id_before_parsing(local, monkeypatch):
     site = local(config=source("generic-bound"))
     parsed, parse = [], content.parse_json
     monkeypatch.setattr(content, "parse_json", lambda body: parsed.append(body) or parse(body))
@@ -86,7 +86,7 @@ def test_a5_generic_bound_refuses_a_swapped_id_before_parsing(local, monkeypatch
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-def test_a6_a_retiring_key_works_until_it_expires(local, scheme, capfd):
+def test_a_retiring_key_works_until_it_expires(local, scheme, capfd):
     site = local(config=rotating(scheme, 3600), env={"OLD_SECRET": "the-old-secret"})
     old = {"scheme": scheme, "secret": "the-old-secret", "key_id": "old"}
     assert site.post(sign(envelope("e1"), scheme=scheme)).status == 202
@@ -99,7 +99,7 @@ def test_a6_a_retiring_key_works_until_it_expires(local, scheme, capfd):
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])
-def test_a6_generic_bound_tries_only_the_named_key(local):
+def test_generic_bound_tries_only_the_named_key(local):
     site = local(config=rotating("generic-bound", 3600), env={"OLD_SECRET": "the-old-secret"})
     for key_id in ("old", "9"):
         assert answer(site, sign(envelope("e1"), scheme="generic-bound", key_id=key_id)) == UNAUTHORIZED
@@ -108,7 +108,7 @@ def test_a6_generic_bound_tries_only_the_named_key(local):
 @pytest.mark.parametrize(
     ("scheme", "other_secret"), [("generic", "other"), ("generic-hex", "other"), ("generic-bound", SECRET)]
 )
-def test_a7_a_delivery_fails_at_its_neighbour(local, scheme, other_secret):
+def test_a_delivery_fails_at_its_neighbour(local, scheme, other_secret):
     site = local(config=source(scheme) + source(scheme, "shop", "OTHER"), env={"OTHER": other_secret})
     assert answer(site, sign(envelope("e1"), scheme=scheme), "shop") == UNAUTHORIZED
     assert is_empty(site)
@@ -118,7 +118,7 @@ def test_a7_a_delivery_fails_at_its_neighbour(local, scheme, other_secret):
 
 @pytest.mark.parametrize("backend", ["sqlite"])
 @pytest.mark.parametrize("scheme", SCHEMES)
-def test_b14_missing_and_malformed_headers_get_the_same_401(local, scheme):
+def test_missing_and_malformed_headers_get_the_same_401(local, scheme):
     site = local(config=source(scheme))
     signed = sign(envelope("e1"), scheme=scheme)
     for name in signed.headers.keys() - {"Content-Type"}:
@@ -143,7 +143,7 @@ def test_generic_hex_takes_any_object(local):
     }
 
 
-def test_a11_logs_hold_no_secret_signature_or_payload(local, capfd):
+def test_logs_hold_no_secret_signature_or_payload(local, capfd):
     site = local()
     private = {"card": "4242-private"}
     good = sign(envelope("e1", data=private))
@@ -159,7 +159,18 @@ def test_a11_logs_hold_no_secret_signature_or_payload(local, capfd):
         sign(envelope("e5", data=private, spec_version="2099")),
         sign(envelope("e6", "user.created", data=private)),
     ]
-    assert [site.post(each).status for each in deliveries] == [202, 200, 401, 401, 200, 401, 400, 400, 202, 202]
+    assert [site.post(each).status for each in deliveries] == [
+        202,
+        200,
+        401,
+        401,
+        200,
+        401,
+        400,
+        400,
+        202,
+        202,
+    ]
     site.settle()
     out, err = capfd.readouterr()
     kinds = [json.loads(line)["log"] for line in out.splitlines()]
@@ -168,7 +179,7 @@ def test_a11_logs_hold_no_secret_signature_or_payload(local, capfd):
     assert [text for text in (SECRET, "4242-private", *signatures) if text in out + err] == []
 
 
-def test_b19_replay_needs_neither_the_key_nor_a_fresh_timestamp(local, monkeypatch):
+def test_replay_needs_neither_the_key_nor_a_fresh_timestamp(local, monkeypatch):
     site = local(config=rotating("generic", 3600), env={"OLD_SECRET": "the-old-secret"})
     assert site.post(sign(envelope("e1", "refund.done"), secret="the-old-secret")).status == 202
     site.settle()

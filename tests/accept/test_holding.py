@@ -23,7 +23,11 @@ def under(event_id, signed):
 def test_a_captured_delivery_under_a_new_id_is_a_twin(local):
     site = local(config=HEX)
     first = payment("first")
-    assert [site.post(each).status for each in (first, under("copy", first), under("copy", first))] == [202, 202, 200]
+    assert [site.post(each).status for each in (first, under("copy", first), under("copy", first))] == [
+        202,
+        202,
+        200,
+    ]
     site.settle()
     assert site.statuses() == {"first": "processed", "copy": "quarantined"}
     assert "event first" in site.event("copy").last_error

@@ -43,7 +43,7 @@ def test_a_sent_event_changes_its_resource(deploy):
     assert lines["outcome"].items() >= (about | {"result": "processed", "outcome": "applied"}).items()
 
 
-def test_b1_parallel_posts_of_one_event_have_one_effect(deploy):
+def test_parallel_posts_of_one_event_have_one_effect(deploy):
     site = deploy(config=PAY + FULFIL, hooks=HOOKS).up()
     with ThreadPoolExecutor(20) as pool:
         for number in range(10):

@@ -265,12 +265,12 @@ destinations = Table(
     Column("next_slot", Moment),
 )
 
-# When each alert was last sent, by any relay.
+# When each alert may next be sent, by any relay.
 alerts = Table(
     "webhook_alerts",
     metadata,
     Column("name", Key, primary_key=True),
-    Column("sent_at", Moment, nullable=False),
+    Column("due_at", Moment, nullable=False),
 )
 
 # What operators did to an event.

@@ -214,7 +214,7 @@ def upgrade() -> None:
     op.create_table(
         "webhook_alerts",
         sa.Column("name", KEY, nullable=False),
-        sa.Column("sent_at", MOMENT, nullable=False),
+        sa.Column("due_at", MOMENT, nullable=False),
         sa.PrimaryKeyConstraint("name"),
     )
     op.execute(VIEW)

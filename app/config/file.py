@@ -72,6 +72,12 @@ def _check_handler(key: str, handler: HandlerSettings, sources: dict[str, Source
         lifecycles = {handler.lifecycle: lifecycles[handler.lifecycle]}
     if handler.on != "event" and not lifecycles:
         raise ConfigError(f'{key}.on: "{handler.on}" needs a lifecycle. Give the source one, or use "event".')
+    provided = sources[handler.source].profile.lifecycles
+    if rivals := handler.rival_lifecycles({k: v for k, v in lifecycles.items() if k in provided}):
+        raise ConfigError(
+            f'{key}.lifecycle: "first" would run once in each of {", ".join(rivals)}, and one purchase can '
+            f'be several of these. Choose one, such as lifecycle = "{rivals[0]}".'
+        )
     for state in handler.states or ():
         if not any(lifecycle.states_named(state) for lifecycle in lifecycles.values()):
             known = {

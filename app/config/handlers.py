@@ -1,9 +1,11 @@
 """[handlers.NAME]: what runs, or where events are forwarded to, and for which events."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from app.ranks.lifecycle import Lifecycle
 from app.text.schema import EventTypes, JmesPath, Name, Table, Url, Variable
 
 # Several, while a secret is being rotated.
@@ -64,6 +66,25 @@ class HandlerSettings(Forwarding):
         else:
             self._check_call(self.call)
         return self
+
+    def rival_lifecycles(self, lifecycles: dict[str, Lifecycle]) -> list[str]:
+        """If `first` would run in several of these, their names: one purchase may be a resource in each."""
+        if self.on != "first" or self.lifecycle:
+            return []
+        names = [
+            name
+            for name, lifecycle in lifecycles.items()
+            if any(map(lifecycle.states_named, self.states or ())) and self._may_want(lifecycle)
+        ]
+        return names if len(names) > 1 else []
+
+    def _may_want(self, lifecycle: Lifecycle) -> bool:
+        """Patterns that differ before their first wildcard share no event type."""
+        ours, theirs = (
+            [re.split(r"[*?[]", pattern)[0] for pattern in events.patterns] if events else [""]
+            for events in (self.events, lifecycle.events)
+        )
+        return any(a.startswith(b) or b.startswith(a) for a in ours for b in theirs)
 
     def _check_call(self, call: str) -> None:
         module, _, function = call.partition(":")

@@ -13,6 +13,7 @@ from app.text.documents import Malformed, parse_json
 FORM = "application/x-www-form-urlencoded"
 MAX_FORM_FIELDS = 10_000
 
+_GZIP_MAGIC = b"\x1f\x8b"
 _OPENS_AS_JSON = re.compile(rb"(\xef\xbb\xbf)?\s*[{[]")
 
 
@@ -25,7 +26,8 @@ def is_compressed(headers: dict[str, str]) -> bool:
 
 
 def inflated(body: bytes, headers: dict[str, str], limit: int) -> bytes:
-    if not is_compressed(headers):
+    # The header isn't signed, and a proxy that inflates a body may leave it on.
+    if not (body.startswith(_GZIP_MAGIC) and is_compressed(headers)):
         return body
     inflater = zlib.decompressobj(wbits=31)
     with suppress(zlib.error):

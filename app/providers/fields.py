@@ -16,10 +16,12 @@ from app.text.schema import Table, built_by
 T = TypeVar("T")
 FieldName = Literal["event_id", "event_type", "resource_id", "occurred_at", "spec_version"]
 
+_WORD_END = re.compile(r"\W", re.ASCII)
+
 
 def noun_of(event_type: str) -> str:
     """What an event is about: the first word of its type."""
-    return re.split(r"\W", event_type, maxsplit=1, flags=re.ASCII)[0]
+    return _WORD_END.split(event_type, maxsplit=1)[0]
 
 
 def header_text(value: str) -> str:

@@ -15,6 +15,7 @@ class Redactor:
 
     def __init__(self, paths: Iterable[str]) -> None:
         self._paths = [tuple(re.sub(r"\[\*?\]", "", path).split(".")) for path in paths]
+        self._last_keys = {path[-1] for path in self._paths}
 
     def __call__(self, payload: Any) -> Any:
         if not self._paths:
@@ -25,8 +26,11 @@ class Redactor:
         values = sorted(hidden, key=len, reverse=True)[:_MOST_CREDENTIALS]
         return _scrub(payload, re.compile("|".join(map(re.escape, values)))) if values else payload
 
+    def _is_hidden(self, trail: tuple[str, ...]) -> bool:
+        return any(trail[-len(path) :] == path for path in self._paths)
+
     def _hide(self, value: Any, trail: tuple[str, ...], hidden: dict[str, None]) -> Any:
-        if value is not None and any(trail[-len(path) :] == path for path in self._paths):
+        if trail and trail[-1] in self._last_keys and value is not None and self._is_hidden(trail):
             if isinstance(value, str) and _SHORTEST_CREDENTIAL <= len(value) <= 1000:
                 hidden[value] = None
             return REDACTED

@@ -58,8 +58,20 @@ class Source:
         self._versions = settings.spec_versions or profile.spec_versions
         self._reply = profile.reply.reply() if profile.reply else None
         self._id_is_in_header = bool(profile.fields.event_id and profile.fields.event_id.headers)
-        self.signs_id = self.scheme.signs_id_header if self._id_is_in_header else self.scheme.signs_id_in_body
+        self.signs_id = self._reads_signed_id() if self._id_is_in_header else self.scheme.signs_id_in_body
+        # Elsewhere the header may name the delivery, and the body the event.
+        self._ids_must_match = (
+            "event_id" in profile.fields.required and not self._id_is_in_header and not profile.batch
+        )
         self._signature_headers = profile.signature.header if profile.signature else []
+
+    def _reads_signed_id(self) -> bool:
+        """Whether the headers that the ID is read from are the ones that are signed."""
+        signature, field = self.profile.signature, self.profile.fields.event_id
+        if not (self.scheme.signs_id_header and signature and field):
+            return False
+        signed = signature.id_header
+        return all(part.headers[: len(signed)] == signed for part in field.parts if part.headers)
 
     def _with_state(self, lifecycle: Lifecycle) -> Lifecycle:
         if lifecycle.state or not self.profile.fields.state:
@@ -79,10 +91,11 @@ class Source:
         if delivery.method not in self.scheme.methods:
             raise Refused(405, Why.WRONG_METHOD, "deliveries must be POSTed")
         proof = self.scheme.verify(self._as_signed(delivery), now)
+        is_late = self._is_late(proof, now)
         verified = Verified(
             proof.key.id if proof.key else "",
             None if proof.signed_at is None else datetime.fromtimestamp(proof.signed_at, UTC),
-            self._is_late(proof, now),
+            is_late,
             hashlib.sha256(delivery.body).hexdigest(),
             {
                 name: value
@@ -154,7 +167,7 @@ class Source:
                 verified.items.append(item)
             return
         # However it was wrapped, the same signed content must not pass for new.
-        signed = proof.content or plain
+        signed = plain if proof.content is None else proof.content
         digest = verified.body_sha256 if signed is delivery.body else _sha256(signed)
         item = self._item(document, delivery.headers, proof, digest)
         item.content_sha256 = verified.body_sha256
@@ -167,7 +180,7 @@ class Source:
         fields = FieldReader(self.profile.fields, payload, headers)
         event_id = fields.read("event_id", as_name) or digest
         claimed = proof.claimed_id
-        if claimed and claimed != event_id and not self._id_is_in_header and header_text(claimed) != event_id:
+        if self._ids_must_match and claimed and claimed != event_id and header_text(claimed) != event_id:
             raise unauthorized(Why.ID_MISMATCH)
         version = fields.read("spec_version", as_name)
         if not self.knows_version(version):

@@ -32,21 +32,29 @@ class Meta(Template):
         found: list[Any] = []
         for entry in _list(document, "entry"):
             for change in _list(entry, "changes") or [{"field": "entry", "value": entry}]:
-                found += list(_updates(change)) or [change]
+                found += list(_updates(change)) or [_placed(change, entry)]
         return found or None
+
+
+def _placed(change: Any, entry: Any) -> Any:
+    # Without its account and time, the same change made twice would pass for a duplicate.
+    return {"entry": _picked(entry, "id", "time")} | change if isinstance(change, dict) else change
 
 
 def _updates(change: Any) -> Iterator[Any]:
     value = change.get("value") if isinstance(change, dict) else None
-    for update in [*_list(value, "messages"), *_list(value, "statuses")]:
+    if isinstance(value, dict):
         # Which of the business's numbers it is for is said only once, above the updates.
-        yield {"metadata": _number(value)} | update if isinstance(update, dict) else update
+        number = _picked(value.get("metadata"), "phone_number_id", "display_phone_number")
+        for update in [*_list(value, "messages"), *_list(value, "statuses")]:
+            yield {"metadata": number} | update if isinstance(update, dict) else update
 
 
-def _number(value: Any) -> dict[str, str]:
-    metadata = value.get("metadata")
-    names = ("phone_number_id", "display_phone_number") if isinstance(metadata, dict) else ()
-    return {name: str(metadata[name])[:64] for name in names if isinstance(metadata.get(name), str | int)}
+def _picked(parent: Any, *names: str) -> dict[str, str]:
+    """Cut short, since every item gets a copy."""
+    if not isinstance(parent, dict):
+        return {}
+    return {name: str(parent[name])[:64] for name in names if isinstance(parent.get(name), str | int)}
 
 
 def _list(parent: Any, key: str) -> list[Any]:

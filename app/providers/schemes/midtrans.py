@@ -42,9 +42,8 @@ class Midtrans(Scheme):
         try:
             notice = self.document(delivery.body, delivery.headers)
             message, signature = _message(notice), decode(_text(notice, "signature_key"), "hex")
-            is_consistent = _fits_code(
-                _text(notice, "transaction_status").lower(), _text(notice, "status_code")
-            )
+            status, code = _text(notice, "transaction_status"), _text(notice, "status_code")
+            is_plain = _is_plain(status, _text(notice, "transaction_id"))
         except ValueError:
             raise unauthorized(Why.MALFORMED_SIGNATURE, "not a signed notification") from None
         matches = (
@@ -53,7 +52,9 @@ class Midtrans(Scheme):
             if hmac.compare_digest(hashlib.sha512(message + secret).digest(), signature)
         )
         key = matching_key(matches, now)
-        if not is_consistent:
+        if not is_plain:
+            raise unauthorized(Why.CONTRADICTION, "transaction_status or transaction_id is oddly spelled")
+        if not _fits_code(status, code):
             raise unauthorized(Why.CONTRADICTION, "transaction_status contradicts the signed status_code")
         return Proof(key)
 
@@ -85,7 +86,8 @@ class Midtrans(Scheme):
         if claimed == actual or claimed in _UNDECIDED or actual in _LATER.get(claimed, ()):
             return
         # The API may lag a moment behind a notification, which then has its turn again.
-        doubt = LookupError if actual in _UNDECIDED else Unconfirmed
+        may_lag = actual in _UNDECIDED or (actual, claimed) == ("capture", "settlement")
+        doubt = LookupError if may_lag else Unconfirmed
         raise doubt(f"Midtrans says {actual}, and the notification {claimed}")
 
     def _fetch(self, transaction: str) -> dict[str, Any]:
@@ -120,17 +122,22 @@ def _message(notice: dict[str, Any]) -> bytes:
     return "".join(_text(notice, name) for name in ("order_id", "status_code", "gross_amount")).encode()
 
 
+def _is_plain(status: str, transaction_id: str) -> bool:
+    """Neither is signed. Capitals would slip past `_fits_code`; a colon could spell another event's ID."""
+    return status == status.casefold() and ":" not in status + transaction_id
+
+
 def _fits_code(status: str, code: str) -> bool:
     """Keeps the hash of a pending or failed payment from being passed off as an outcome."""
     if status == "settlement" or status in _RETURNS:
         return code == "200"
-    if status == "capture":
+    if status in ("authorize", "capture"):
         return code in ("200", "201")
     return not (status in _FAILURES and code == "201")
 
 
 def _status(record: dict[str, Any]) -> str:
-    status = _text(record, "transaction_status").lower()
+    status = _text(record, "transaction_status")
     is_doubted = status in ("capture", "settlement") and _text(record, "fraud_status") not in ("", "accept")
     return "challenge" if is_doubted else status
 

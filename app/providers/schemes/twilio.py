@@ -37,7 +37,7 @@ class Twilio(Scheme):
             for key, secret in self._secrets.items()
             if any(Hmac(secret, digest).verifies(message, [signature]) for message in messages)
         )
-        return Proof(matching_key(matches, now), content=fields)
+        return Proof(matching_key(matches, now), content=delivery.query.encode("latin-1") + fields)
 
     def _signed_fields(self, delivery: Delivery) -> bytes:
         if delivery.method == "GET":

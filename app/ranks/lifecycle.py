@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from msgspec import Struct
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from app.text.documents import Malformed, parse_time
 from app.text.queries import Path
@@ -54,6 +54,15 @@ class Lifecycle(Table):
     aliases: dict[str, str] = Field(default_factory=dict)
     # Named sets of states, which a handler asks for as "@name".
     groups: dict[str, list[str]] = Field(default_factory=dict)
+
+    @field_validator("ranks", mode="before")
+    @classmethod
+    def _check_tiers(cls, ranks: Any) -> Any:
+        for tier in ranks if isinstance(ranks, list) else ():
+            states = tier if isinstance(tier, list) and tier else [tier]
+            if not all(isinstance(state, str) for state in states):
+                raise ValueError('each tier is a state in quotes, or a list of states: ["new", ["a", "b"]]')
+        return ranks
 
     @model_validator(mode="after")
     def _check_states(self) -> Self:

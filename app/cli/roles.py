@@ -38,7 +38,12 @@ def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
         raise click.BadParameter("it needs a port other than that of --bind", param_hint="--admin-bind")
     config_path = inbox.environment.config_path
     if not config_path.exists() and not os.environ.get("INBOX_CONFIG"):
-        write_starter(config_path)
+        try:
+            write_starter(config_path)
+        except OSError as error:
+            raise ConfigError(
+                f"can't write a starter {config_path}: {error.strerror}. Use another folder, or INBOX_CONFIG."
+            ) from None
         click.echo(f"Wrote a starter {config_path.name}, and its secrets in .env.", err=True)
     load_handlers(inbox.config)
     schema.upgrade(inbox.database)

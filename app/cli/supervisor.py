@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 
@@ -61,6 +62,9 @@ class Supervisor:
                 if not is_ready and (is_ready := self._answers()):
                     on_ready()
                 time.sleep(0.25)
+            # After a hang-up there is no terminal to write to.
+            with suppress(OSError):
+                print("Finishing what is in progress. Ctrl-C again stops at once.", file=sys.stderr)
             return 0
         finally:
             self._stop()
@@ -76,6 +80,9 @@ class Supervisor:
             "DATABASE_URL": self._inbox.database.engine.url.render_as_string(hide_password=False),
             "INBOX_ADMIN_BIND": str(self._admin or ""),
         }
+        if role == "web":
+            # It has all of our settings, and the .env of the folder that it runs in is someone else's.
+            environment["PYTHON_DOTENV_DISABLED"] = "1"
         self._children[role] = subprocess.Popen(
             [*_PYTHON, *self._commands[role]],
             env=os.environ | environment,

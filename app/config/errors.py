@@ -1,8 +1,12 @@
+from click import ClickException
 from pydantic import ValidationError
 
 
-class ConfigError(Exception):
-    """The configuration can't be used. The message names the key, the cause and the likely fix."""
+class ConfigError(ClickException):
+    """The configuration can't be used. The message names the key, the cause and the likely fix.
+
+    Any command, `flask db` among them, prints a ClickException without a traceback.
+    """
 
 
 def explain(error: ValidationError) -> str:

@@ -2,6 +2,7 @@
 
 import difflib
 import ipaddress
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -10,6 +11,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSc
 from pydantic_core import core_schema
 
 from app.text.queries import Path, Wildcards
+
+_NUMBERS = (int, float, int | None, float | None)
 
 
 class Table(BaseModel):
@@ -21,6 +24,9 @@ class Table(BaseModel):
         for key in table if isinstance(table, dict) else ():
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+            # Pydantic would take true for 1.
+            if isinstance(table[key], bool) and cls.model_fields[key].annotation in _NUMBERS:
+                raise ValueError(f"{key} must be a number")
         return table
 
 
@@ -35,13 +41,33 @@ def built_by(build: Any, given: core_schema.CoreSchema) -> GetPydanticSchema:
     return GetPydanticSchema(lambda *_: core_schema.no_info_after_validator_function(build, given))
 
 
+def _matching(pattern: str, complaint: str) -> AfterValidator:
+    def check(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(complaint)
+        return text
+
+    return AfterValidator(check)
+
+
 JmesPath = Annotated[Path, built_by(Path, core_schema.str_schema())]
 EventTypes = Annotated[
     Wildcards, built_by(Wildcards, core_schema.list_schema(core_schema.str_schema(), min_length=1))
 ]
 # Names of sources, handlers and lifecycles stand in URLs, labels and commands unescaped.
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
-Variable = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Name = Annotated[
+    str,
+    _matching(
+        r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}",
+        "a name is up to 64 letters, digits and _.-, and can't start with _.-",
+    ),
+]
+Variable = Annotated[
+    str,
+    _matching(
+        r"[A-Za-z_][A-Za-z0-9_]*", 'must be the name of an environment variable, such as "SHOP_SECRET"'
+    ),
+]
 
 
 def _check_url(url: str) -> str:

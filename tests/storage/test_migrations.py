@@ -1,0 +1,69 @@
+"""The migrations and the models describe the same tables."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import sqlalchemy
+
+from app.config.environment import database_url
+from app.storage.tables import metadata
+
+# The names that users' SQL may rely on.
+VIEW_COLUMNS = """source event_id spec_version event_type resource_id occurred_at received_at processed_at
+status outcome raw_payload body_sha256 key_id last_error signature freshness"""
+
+
+def described(engine):
+    """Finer than Alembic's comparison, which overlooks primary keys, collations and partial indexes."""
+    inspector = sqlalchemy.inspect(engine)
+    tables = {}
+    for name in inspector.get_table_names():
+        columns = {
+            each["name"]: (each["type"].compile(engine.dialect), each["nullable"], each["default"])
+            for each in inspector.get_columns(name)
+        }
+        indexes = {
+            each["name"]: (
+                each["column_names"],
+                each["unique"],
+                {key: str(value) for key, value in each.get("dialect_options", {}).items()},
+            )
+            for each in inspector.get_indexes(name)
+        }
+        tables[name] = columns, indexes, inspector.get_pk_constraint(name)["constrained_columns"]
+    if engine.dialect.name == "sqlite":
+        with engine.connect() as connection:
+            counted = "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%' ORDER BY name"
+            tables["never reuse an ID"] = connection.exec_driver_sql(counted).all()
+    return tables
+
+
+def test_the_migrations_produce_the_models_schema(local, backend, request, tmp_path):
+    migrated = described(local().engine)
+    del migrated["effects"], migrated["webhook_alembic_version"]
+    is_sqlite = backend == "sqlite"
+    url = (
+        f"sqlite:///{tmp_path}/models.db"
+        if is_sqlite
+        else request.getfixturevalue("postgres").create_database()
+    )
+    engine = sqlalchemy.create_engine(database_url(url), poolclass=sqlalchemy.NullPool)
+    metadata.create_all(engine)
+    assert migrated == described(engine)
+
+
+def test_the_users_database_gains_only_names_with_our_prefix(local):
+    inspector = sqlalchemy.inspect(local().engine)
+    tables = inspector.get_table_names()
+    indexes = [index["name"] for table in tables for index in inspector.get_indexes(table)]
+    names = [*tables, *indexes, *inspector.get_view_names()]
+    assert [name for name in names if not name.startswith("webhook_")] == ["effects"]
+    assert {column["name"] for column in inspector.get_columns("webhook_inbox")} >= set(VIEW_COLUMNS.split())
+
+
+def test_several_hosts_may_migrate_at_once(deploy):
+    site = deploy()
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: site.run("flask", "db", "upgrade"), range(3)))
+    assert len(site.sql("SELECT * FROM webhook_alembic_version")) == 1
+    # The user's own table is no reason for a migration.
+    assert "No new upgrade operations" in site.run("flask", "db", "check").stdout

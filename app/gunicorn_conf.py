@@ -6,16 +6,31 @@ The master must not import the application: gevent patches the standard library 
 import importlib
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from dotenv import load_dotenv
+from dotenv import dotenv_values
 
 from app.web.address import admin_address
 
+
+def _setting(name: str) -> str:
+    """Only workers load .env: secrets loaded here would outlive a reload, and hide the new ones."""
+
+    def read(path: Path) -> dict[str, str | None]:
+        # The worker will say what is wrong with the file.
+        with suppress(OSError, ValueError):
+            return dotenv_values(path, encoding="utf-8-sig")
+        return {}
+
+    known = read(Path(".env")) | dict(os.environ)
+    return (read(Path(known.get("INBOX_CONFIG") or "inbox.toml").with_name(".env")) | known).get(name) or ""
+
+
 # gevent, because a stalled sender then costs a socket and not a thread.
 worker_class = "gevent"
-workers = int(os.environ.get("WEB_CONCURRENCY") or min(os.cpu_count() or 1, 8))
+workers = int(_setting("WEB_CONCURRENCY") or min(os.cpu_count() or 1, 8))
 worker_connections = 2000
 # Also how long a sender may take over its headers.
 keepalive = 10
@@ -30,8 +45,7 @@ forwarded_allow_ips = ""
 
 def nworkers_changed(server: Any, _new: int, _old: int | None) -> None:
     """Adds the operators' socket to those of `--bind`. No other hook runs before a reload binds, too."""
-    for path in (Path(".env"), Path(os.environ.get("INBOX_CONFIG") or "inbox.toml").with_name(".env")):
-        load_dotenv(path, encoding="utf-8-sig")
+    os.environ["INBOX_ADMIN_BIND"] = _setting("INBOX_ADMIN_BIND")
     try:
         admin = admin_address()
     except ValueError as error:
@@ -56,6 +70,12 @@ def post_worker_init(worker: Any) -> None:
         print(f"Error: {error}", file=sys.stderr)
         # gunicorn's code for a worker that can't boot: the master stops, rather than start it again.
         sys.exit(3)
+
+
+def post_request(_worker: Any, request: Any, environ: dict[str, Any]) -> None:
+    # After a body that couldn't be read to its end, the rest of it would pass for the next request.
+    if "inbox.out_of_step" in environ:
+        request.force_close()
 
 
 def worker_exit(_server: Any, worker: Any) -> None:

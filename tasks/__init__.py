@@ -6,6 +6,7 @@ from tasks.role import WorkerRole
 
 inbox = Inbox()
 celery = make_celery(inbox.environment)
+celery.conf.worker_consumer = "tasks.consumer:EagerConsumer"
 role = WorkerRole(inbox, celery)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import Connection, delete, exists, select, update
 from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.exc import DBAPIError
 
 from app.inbox import Inbox
 from app.operate.errors import Impossible, NotFound
@@ -24,7 +25,17 @@ _RECORD = insert_given(actions.c.event, actions.c.action, actions.c.operator, at
 
 def replay(database: Database, ids: Sequence[int], operator: str, *, force: bool = False) -> int:
     """Sends those that can be replayed through the outbox again, and returns how many."""
-    with database.write() as connection:
+    while True:
+        try:
+            return _replay(database, ids, operator, force)
+        except DBAPIError as error:
+            # With a worker that is handing back some of the same events, in another order.
+            if not database.is_deadlock(error):
+                raise
+
+
+def _replay(database: Database, ids: Sequence[int], operator: str, force: bool) -> int:
+    with database.write_briefly() as connection:
         query = select(events.c.id, events.c.source).where(among(events.c.id, integers(ids)), REPLAYABLE)
         chosen = {row.id: row.source for row in connection.execute(query.order_by(events.c.id))}
         if chosen:

@@ -1,5 +1,6 @@
 """What a handler is given."""
 
+import math
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NoReturn
@@ -45,7 +46,7 @@ class Event:
 
     def retry(self, reason: str = "the handler asked for a retry", *, after: float | None = None) -> NoReturn:
         """Rolls the event back and tries it again, `after` seconds from now or on the usual schedule."""
-        raise RetryLater(str(reason), None if after is None else float(after))
+        raise RetryLater(str(reason), None if after is None or math.isnan(after) else float(after))
 
     def give_up(self, reason: str = "the handler gave up") -> NoReturn:
         """Rolls the event back and marks it dead at once."""

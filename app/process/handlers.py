@@ -36,6 +36,10 @@ class Handler:
     def is_quick(self) -> bool:
         return self.mean_seconds is not None and self.mean_seconds < QUICK_SECONDS
 
+    @property
+    def is_slow(self) -> bool:
+        return self.mean_seconds is not None and not self.is_quick
+
     def took(self, seconds: float) -> None:
         self.mean_seconds = seconds if self.mean_seconds is None else 0.9 * self.mean_seconds + 0.1 * seconds
 

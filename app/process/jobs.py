@@ -1,5 +1,6 @@
 """Claimed events, read from their stored bytes under today's configuration."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
@@ -9,6 +10,7 @@ from msgspec import Struct, field
 from sqlalchemy import Row, Text, bindparam, select
 
 from app.accept.arrival import unknown_version
+from app.config.file import Config
 from app.process.handlers import Handler
 from app.providers.content import is_compressed
 from app.providers.source import Source
@@ -65,6 +67,8 @@ class Job(Struct, eq=False):
     # Those whose filters it passes. Which of them run depends on how it ranks.
     handlers: list[Handler] = field(default_factory=list)
     quarantine: tuple[Reason, str] | None = None
+    # It has triggered a handler that this process has yet to time.
+    is_untimed: bool = False
 
     @property
     def resource_id(self) -> str | None:
@@ -82,8 +86,12 @@ class Job(Struct, eq=False):
         return [handler for handler in self.handlers if handler.function]
 
     @property
-    def is_quick(self) -> bool:
-        return not self.needs_confirming and all(handler.is_quick for handler in self.calls)
+    def is_slow(self) -> bool:
+        return self.needs_confirming or any(handler.is_slow for handler in self.calls)
+
+    @property
+    def runs_alone(self) -> bool:
+        return self.is_untimed or self.is_slow
 
 
 _EVENTS = (
@@ -101,11 +109,10 @@ _decode_headers = msgspec.json.Decoder(dict[str, str]).decode
 
 
 class Reader:
-    def __init__(
-        self, database: Database, sources: dict[str, Source], handlers: dict[str, list[Handler]]
-    ) -> None:
+    def __init__(self, database: Database, config: Config, handlers: dict[str, list[Handler]]) -> None:
         self._database = database
-        self._sources = sources
+        self._sources = config.sources
+        self._max_crashes = config.settings.worker.max_crashes
         self._handlers = handlers
         # A batch's items span messages, and parsing it for each would cost the square of its size.
         self._last_batch: tuple[int, Body] | None = None
@@ -144,6 +151,9 @@ class Reader:
         return body
 
     def _interpret(self, job: Job) -> None:
+        if job.crashes > self._max_crashes:
+            # Reading it may be what took its workers down.
+            return
         job.source = source = self._sources.get(job.event.source)
         if source is None:
             return
@@ -157,6 +167,9 @@ class Reader:
                 Reason.UNKNOWN_STATE if isinstance(error, UnknownState) else Reason.UNREADABLE,
                 str(error),
             )
+        except Exception as error:
+            # Anything that escaped would take the rest of its message along, every time.
+            job.quarantine = Reason.UNREADABLE, f"reading it raised {type(error).__name__}"
 
     def _read_payload(self, job: Job, source: Source) -> None:
         event, body = job.event, job.body
@@ -177,5 +190,15 @@ class Reader:
         job.handlers = [
             handler
             for handler in self._handlers[source.name]
-            if handler.wants(event.event_type, job.lifecycle_name, job.payload)
+            if handler.wants(event.event_type, job.lifecycle_name, job.payload) and _may_run(handler, job)
         ]
+        if event.position is not None and job.calls:
+            # A batch stays parsed, and a retry must not see what a handler changed in it.
+            job.payload = copy.deepcopy(job.payload)
+
+
+def _may_run(handler: Handler, job: Job) -> bool:
+    """So that a slow handler doesn't slow the events in other states. A replay goes by the resource's."""
+    if job.replay or job.reading is None or job.lifecycle_name is None:
+        return True
+    return handler.wants_state(job.lifecycle_name, job.reading.mark.state)

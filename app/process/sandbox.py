@@ -39,24 +39,20 @@ class Sandbox:
         self._connection = connection
         self._driver: Any = connection.connection.dbapi_connection
         self._watchdog = watchdog
-        self._has_savepoint = False
 
     def interrupt(self) -> bool:
         return self._database.interrupt(self._driver)
 
     def run(self, handlers: Sequence[Handler], event: Event, most_seconds: float) -> None:
         """All the handlers' writes stay, or none does. Raises HandlerFailed or DatabaseLost."""
-        self._has_savepoint = False
+        self._driver.has_savepoint = False
         self._driver.spoiled, self._driver.saw_outage = None, False
         self._database.seal(self._driver, True)
         try:
             for handler in handlers:
                 self._run_one(handler, event, min(handler.settings.timeout, most_seconds))
         finally:
-            if self._connection.closed:
-                # The handler has sent it back to the pool, mid-transaction.
-                self._driver.close()
-            elif not self._connection.invalidated:
+            if not (self._connection.closed or self._connection.invalidated):
                 self._database.seal(self._driver, False)
 
     def _run_one(self, handler: Handler, event: Event, seconds: float) -> None:
@@ -79,21 +75,23 @@ class Sandbox:
         result = handler.function(event, session)
         if result is not None and (inspect.isawaitable(result) or inspect.isgenerator(result)):
             raise TypeError("the handler returned a coroutine or a generator, so its code has not run")
+        if self._connection.closed:
+            raise MisusedTransaction("the handler closed its session's connection, which undid its writes")
         if self._driver.spoiled:
             raise MisusedTransaction(f"the handler {self._driver.spoiled} its event's transaction. {_ADVICE}")
         # Flushes what the ORM has pending. The sealed connection takes no notice of the commit.
         session.commit()
-        if self._connection.closed or (self._has_savepoint and not self._database.is_sound(self._driver)):
+        if self._driver.has_savepoint and not self._database.is_sound(self._driver):
             raise MisusedTransaction(f"the handler hid an SQL error, which undid its writes. {_ADVICE}")
 
     def enter(self) -> Connection:
         """At a handler's first use of the database, and no sooner: on SQLite this takes the write lock."""
-        if not self._has_savepoint:
+        if not self._driver.has_savepoint:
             self._database.begin_writing(self._connection)
             # Having had to wait for the lock is no outage.
             self._driver.saw_outage = False
             self._connection.exec_driver_sql("SAVEPOINT webhook_event")
-            self._has_savepoint = True
+            self._driver.has_savepoint = True
         return self._connection
 
     def spoil(self, deed: str) -> None:
@@ -106,7 +104,7 @@ class Sandbox:
                 return False
             # Resets SQLAlchemy's own idea of the transaction; the sealed driver does nothing.
             self._connection.rollback()
-            if self._has_savepoint:
+            if self._driver.has_savepoint:
                 self._connection.exec_driver_sql("ROLLBACK TO SAVEPOINT webhook_event")
         except Exception:
             return False

@@ -59,6 +59,8 @@ class Standings:
         self._firsts: set[Key] = set()
         self._moved: dict[Key, _Head] = {}
         self._new_firsts: list[dict[str, Any]] = []
+        # Events of this transaction, whose rows are not written yet.
+        self._recorded: list[tuple[Key, Mark]] = []
 
         ranked = {(job.reading.resource_id, job.event.source) for job in jobs if job.reading}
         if not ranked:
@@ -98,7 +100,9 @@ class Standings:
             events.c.resource_attempt == key[3],
             events.c.id != job.event.id,
         )
-        marks = [Mark(*row) for row in self._connection.execute(others)]
+        stored = [Mark(*row) for row in self._connection.execute(others)]
+        recorded = [mark for its_key, mark in self._recorded if its_key == key]
+        marks = list({mark.event_id: mark for mark in [*stored, *recorded]}.values())
         # The stored head counts too, since its receipt may have been pruned.
         return greatest(job.lifecycle, marks if reread else [head.mark, *marks])
 
@@ -108,6 +112,7 @@ class Standings:
     def record(self, job: Job, standing: Standing, first_handlers: Sequence[str]) -> None:
         assert job.lifecycle and job.reading
         key, head = _key(job, job.reading.attempt), _Head(standing.head, job.lifecycle.edition)
+        self._recorded.append((key, job.reading.mark))
         if self._heads.get(key) != head:
             self._heads[key] = self._moved[key] = head
         for handler in first_handlers:

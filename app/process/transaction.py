@@ -94,6 +94,9 @@ class Transaction:
                     self.slow.append(job)
                     continue
                 result = blame(job, self._settings, failure)
+            if result is None:
+                self.unstarted = jobs[index:]
+                return
             result.seconds = time.perf_counter() - started
             self.results.append(result)
 
@@ -119,13 +122,17 @@ class Transaction:
                 return results.failed(job, retry, error)
         return None
 
-    def _apply(self, job: Job, standings: Standings, sandbox: Sandbox) -> Result:
+    def _apply(self, job: Job, standings: Standings, sandbox: Sandbox) -> Result | None:
+        """None if the event turns out to need a transaction of its own."""
         standing = standings.of(job)
         handlers: list[Handler] = []
         passed_over: list[str] = []
         if job.handlers:
             handlers, passed_over = triggers.choose(job, standing, standings)
         if calls := [handler for handler in handlers if handler.function]:
+            if self._is_shared and any(handler.mean_seconds is None for handler in calls):
+                job.is_untimed = True
+                return None
             limit = _SHARED_HANDLER_SECONDS if self._is_shared else float("inf")
             sandbox.run(calls, _event(job, standing), limit)
         if standing:

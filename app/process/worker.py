@@ -33,7 +33,7 @@ class Worker:
     def __init__(self, database: Database, config: Config) -> None:
         self.database = database
         self.settings = config.settings
-        self.reader = Reader(database, config.sources, load_handlers(config))
+        self.reader = Reader(database, config, load_handlers(config))
         self.watchdog = Watchdog()
 
     def process(self, events: Sequence[int]) -> None:
@@ -62,32 +62,37 @@ class _Message:
         self._returns: defaultdict[tuple[Lane, float], list[int]] = defaultdict(list)
 
     def process(self, events: Sequence[int]) -> None:
-        with self._database.write() as connection:
+        with self._database.write_briefly() as connection:
             claims = outbox.claim(connection, events, self._token)
             self._presumed_crashed = {claim.event for claim in claims if claim.lane == Lane.SOLO}
             if crashed := [claim.event for claim in claims if claim.crashes > 1]:
                 results.note_crashes(connection, crashed)
         if not claims:
             return
+        orphans = {claim.event for claim in claims}
         for jobs in self._worker.reader.read(claims):
+            orphans.difference_update(job.event.id for job in jobs)
             if busy := self._work_through(jobs):
                 time.sleep(_BUSY_PAUSE)
                 for job in self._work_through(busy):
                     self._returns[job.lane, _BUSY_DELAY].append(job.event.id)
         self._hand_back()
+        if orphans:
+            # Their events have been deleted, and they would fall due for ever.
+            with self._database.write_briefly() as connection:
+                outbox.finish(connection, list(orphans), self._token)
 
     def _work_through(self, jobs: Sequence[Job]) -> list[Job]:
         """Returns those whose resources other workers have."""
         waiting, busy = deque(jobs), []
-        is_first = True
         while waiting:
-            if not is_first and time.monotonic() > self._deadline:
+            # However late it is, a message gets something done.
+            if len(waiting) < len(jobs) and time.monotonic() > self._deadline:
                 self._put_aside(waiting)
                 break
             transaction = self._run(self._next_group(waiting))
             waiting.extendleft(reversed(transaction.unstarted))
             busy += transaction.busy
-            is_first = False
         return busy
 
     def _next_group(self, waiting: deque[Job]) -> list[Job]:
@@ -105,7 +110,7 @@ class _Message:
         return group
 
     def _can_share(self, job: Job) -> bool:
-        return job.is_quick and (self._database.shares_transactions or not job.calls)
+        return not job.runs_alone and (self._database.shares_transactions or not job.calls)
 
     def _run(self, group: list[Job]) -> Transaction:
         worker = self._worker
@@ -136,7 +141,7 @@ class _Message:
             else results.failed(job, settings.retry, error)
         )
         result.retry_lane = Lane.SOLO
-        with self._database.write() as connection:
+        with self._database.write_briefly() as connection:
             if not outbox.lock(connection, [job.event.id], self._token):
                 return []
             results.write(connection, [result], self._token)
@@ -145,13 +150,13 @@ class _Message:
     def _put_aside(self, jobs: Sequence[Job]) -> None:
         for job in jobs:
             # Slow events go one to a message, so that every worker can take some.
-            is_slow = self._database.shares_transactions and not job.is_quick
+            is_slow = self._database.shares_transactions and job.is_slow
             self._returns[Lane.SOLO if is_slow else Lane.BATCH, 0].append(job.event.id)
 
     def _hand_back(self) -> None:
         if not self._presumed_crashed and not any(self._returns.values()):
             return
-        with self._database.write() as connection:
+        with self._database.write_briefly() as connection:
             if self._presumed_crashed:
                 outbox.uncount_crash(connection, list(self._presumed_crashed))
             for (lane, delay), events in self._returns.items():

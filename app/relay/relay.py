@@ -119,7 +119,7 @@ class Relay:
         most = size if size > 1 else max(1, room // len(due))
         while due and room > 0:
             turn = due[bisect_right(due, self._last_served[lane]) :] or due
-            with self._database.write() as connection:
+            with self._database.write_briefly() as connection:
                 leased = outbox.lease(connection, lane, turn, min(most, room * size))
             if len(leased) < most:
                 due, self._last_served[lane] = due[: -len(turn)], ""

@@ -3,11 +3,12 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 from sqlalchemy import Connection, Engine, ExceptionContext, Table, event
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.pool import ConnectionPoolEntry
 
 
 class Busy(Exception):
@@ -21,14 +22,23 @@ class Sealable:
     """
 
     sealed = False
+    # Whether the event's handlers have begun to use the database.
+    has_savepoint = False
     # What the handler did that makes its writes untrustworthy.
     spoiled: str | None = None
     # Whether the database failed under the handler, even if the handler hid the error.
     saw_outage = False
 
     def commit(self) -> None:
-        if not self.sealed:
+        if self.sealed:
+            return
+        try:
             super().commit()  # type: ignore[misc]
+        except Exception:
+            # SQLite keeps a transaction open when its commit fails, and the pool would lend it out so.
+            with suppress(Exception):
+                self.rollback()
+            raise
 
     def rollback(self) -> None:
         if self.sealed:
@@ -44,16 +54,23 @@ class Database(ABC):
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         event.listen(engine, "handle_error", self._note_error_under_handler)
+        event.listen(engine, "checkin", _drop_if_sealed)
 
     def _note_error_under_handler(self, context: ExceptionContext) -> None:
         if context.connection is None or context.connection.closed or context.connection.invalidated:
             return
         driver: Any = context.connection.connection.dbapi_connection
-        if driver.sealed and not isinstance(context.original_exception, Exception):
+        if not driver.sealed:
+            return
+        if not isinstance(context.original_exception, Exception):
             # SQLAlchemy would drop the connection over our time limit's exception.
             context.is_disconnect = False
-        elif driver.sealed and context.sqlalchemy_exception:
+        elif context.sqlalchemy_exception:
             driver.saw_outage |= context.is_disconnect or self.is_outage(context.sqlalchemy_exception)
+        self._contain_error(driver)
+
+    def _contain_error(self, driver: Any) -> None:  # noqa: B027
+        """After a handler's statement has failed: what the handler writes next must not commit by itself."""
 
     def connect(self) -> Connection:
         return self.engine.connect()
@@ -65,6 +82,10 @@ class Database(ABC):
             self.begin_writing(connection, patience)
             yield connection
             connection.commit()
+
+    def write_briefly(self) -> AbstractContextManager[Connection]:
+        """Like `write`, but its locks are soon freed if this process freezes or its host vanishes."""
+        return self.write()
 
     def begin_writing(self, connection: Connection, patience: float = 30) -> None:  # noqa: B027
         """Comes before a transaction's first write. Raises Busy after `patience` seconds."""
@@ -112,6 +133,12 @@ class Database(ABC):
 
     def vacuum(self, table: Table) -> None:  # noqa: B027
         """Clears the table's dead rows, where the database leaves any."""
+
+
+def _drop_if_sealed(driver: Any, entry: ConnectionPoolEntry) -> None:
+    # A handler has closed its connection, which sends it back to the pool mid-transaction.
+    if driver is not None and driver.sealed:
+        entry.invalidate()
 
 
 def lock_key(*names: str) -> int:

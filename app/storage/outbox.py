@@ -11,6 +11,7 @@ from sqlalchemy import (
     BigInteger,
     Connection,
     Double,
+    Integer,
     Row,
     Text,
     bindparam,
@@ -19,6 +20,7 @@ from sqlalchemy import (
     delete,
     func,
     select,
+    true,
     tuple_,
     update,
 )
@@ -96,37 +98,42 @@ def channels(connection: Connection) -> list[tuple[Lane, str, float]]:
     ]
 
 
-_DUE = (
-    select(outbox.c.event, outbox.c.destination)
-    .where(
-        outbox.c.lane == bindparam("in_lane"),
-        outbox.c.channel.in_(bindparam("channels", expanding=True)),
-        outbox.c.due_at <= NOW,
+def _update_lease(is_postgresql: bool) -> Any:
+    most, names = bindparam("most", type_=Integer), given(outbox.c.channel)
+    due = (
+        select(outbox.c.event, outbox.c.destination)
+        .where(outbox.c.lane == bindparam("in_lane"), outbox.c.due_at <= NOW)
+        .order_by(outbox.c.channel, outbox.c.due_at, outbox.c.event)
+        .limit(most)
+        .with_for_update(skip_locked=True)
     )
-    .order_by(outbox.c.channel, outbox.c.due_at, outbox.c.event)
-    .limit(bindparam("most"))
-    .with_for_update(skip_locked=True)
-    .cte("due")
-    .prefix_with("MATERIALIZED")
-)
-_LEASE = (
-    update(outbox)
-    .where(_KEY.in_(select(_DUE)))
-    .values(
-        due_at=after(PUBLISH_LEASE),
-        published=True,
-        # Its worker died or is stuck on one of the message's events; apart, that one harms no other.
-        lane=case(
-            (outbox.c.claim.is_not(None) & (outbox.c.lane == Lane.BATCH), Lane.SOLO), else_=outbox.c.lane
-        ),
+    if is_postgresql:
+        # Given a list of channels, it would read through the backlogs of all those that sort before them.
+        each = due.where(outbox.c.channel == names.c.channel).lateral()
+        due = select(each).join_from(names, each, true()).limit(most)
+    else:
+        due = due.where(outbox.c.channel.in_(select(names)))
+    # Its worker died or is stuck on one of the message's events; apart, that one harms no other.
+    was_claimed = outbox.c.claim.is_not(None) & (outbox.c.lane == Lane.BATCH)
+    return (
+        update(outbox)
+        .where(_KEY.in_(select(due.cte("due").prefix_with("MATERIALIZED"))))
+        .values(
+            due_at=after(PUBLISH_LEASE),
+            published=True,
+            lane=case((was_claimed, Lane.SOLO), else_=outbox.c.lane),
+        )
+        .returning(outbox.c.event, outbox.c.destination, outbox.c.lane, outbox.c.channel)
     )
-    .returning(outbox.c.event, outbox.c.destination, outbox.c.lane, outbox.c.channel)
-)
+
+
+_LEASES = {"postgresql": _update_lease(True), "sqlite": _update_lease(False)}
 
 
 def lease(connection: Connection, lane: Lane, channels: Sequence[str], most: int) -> Sequence[Row[Any]]:
-    """The earliest due rows of the first of these channels, then of the next, up to `most`."""
-    return connection.execute(_LEASE, {"in_lane": lane, "channels": channels, "most": most}).all()
+    """The earliest due rows of the first of these sorted channels, then of the next, up to `most`."""
+    parameters = {"in_lane": lane, "most": most, **rows([{"channel": name} for name in channels])}
+    return connection.execute(_LEASES[connection.dialect.name], parameters).all()
 
 
 _IN_FLIGHT = select(func.count()).where(

@@ -15,8 +15,9 @@ from app.storage.sql import integers
 # The relay keeps looking for longer than this after a hint, so hints in between can be skipped.
 _HINT_INTERVAL = 0.05
 _MIGRATION_LOCK = 0x77656268_6F6F6B73
-# Connection lost, out of disk or memory, shutting down, I/O error, read-only after a failover.
-_OUTAGES = ("08", "53", "57P", "58", "25006")
+# A pooler's failure, out of disk, memory or connections, shutting down, I/O error, read-only after a
+# failover. Not their whole classes: a handler's own mistake that passed for an outage would run for ever.
+_OUTAGES = ("08P01", "53100", "53200", "53300", "57P", "58030", "25006")
 
 # The settings free the locks of a worker that is frozen, or whose host has vanished.
 _LOCK = text("""
@@ -61,6 +62,12 @@ class PostgreSQL(Database):
         )
         super().__init__(engine)
         self._hinted_at = 0.0
+
+    @contextmanager
+    def write_briefly(self) -> Iterator[Connection]:
+        with self.write() as connection:
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+            yield connection
 
     def lock_resources(self, connection: Connection, keys: set[int], seconds: float) -> set[int]:
         parameters = {"keys": f"{{{integers(list(keys))}}}", "limit": str(round(seconds * 1000))}

@@ -85,6 +85,12 @@ class SQLite(Database):
         driver.sealed = sealed
         driver.set_authorizer(_refuse_to_end_transaction if sealed else None)
 
+    def _contain_error(self, driver: Any) -> None:
+        # Some errors end the whole transaction. The one that follows is there only to be rolled back.
+        if driver.has_savepoint and not driver.in_transaction:
+            driver.spoiled = "hid an SQL error that ended"
+            driver.execute("BEGIN")
+
     def is_sound(self, driver: Any) -> bool:
         return bool(driver.in_transaction)
 

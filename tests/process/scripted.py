@@ -6,7 +6,7 @@ import textwrap
 from tests.support.site import PAY
 
 QUICK_RETRIES = "[retry]\nmax_attempts = 3\nfirst_delay = 0.1\n"
-_HOOKS = '''
+_HOOKS = """
 import os, signal, time
 from pathlib import Path
 from sqlalchemy import text
@@ -40,7 +40,7 @@ def __getattr__(handler):
     if handler.startswith("_"):
         raise AttributeError(handler)
     return lambda event, session: write(event, session, handler)
-'''
+"""
 
 
 def hooks(after="pass", before="pass"):
@@ -51,7 +51,9 @@ def hooks(after="pass", before="pass"):
 
 def handler(name="act", on="event", **settings):
     settings = {"source": "pay", "on": on, "call": f"hooks:{name}", **settings}
-    return f"[handlers.{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items())
+    return f"[handlers.{name}]\n" + "".join(
+        f"{key} = {json.dumps(value)}\n" for key, value in settings.items()
+    )
 
 
 def acting(after="pass", before="pass", more="", **settings):

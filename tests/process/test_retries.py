@@ -53,7 +53,7 @@ def test_the_default_delays_have_jitter_and_a_cap_and_span_three_days():
     assert sum(map(min, samples)) > 3 * 24 * 3600
 
 
-def test_b2_the_provider_resends_between_a_failure_and_its_retry(local):
+def test_the_provider_resends_between_a_failure_and_its_retry(local):
     site = local(**acting("assert event.attempt > 1", more=THREE_TRIES))
     assert site.send("odd") == 202
     site.settle()
@@ -66,7 +66,7 @@ def test_b2_the_provider_resends_between_a_failure_and_its_retry(local):
     assert site.event("odd").last_error is None
 
 
-def test_b6_the_payment_comes_before_its_order(local):
+def test_the_payment_comes_before_its_order(local):
     site = local(**acting(NEEDS_ITS_ORDER, more=THREE_TRIES))
     site.send("odd")
     site.settle()
@@ -78,7 +78,7 @@ def test_b6_the_payment_comes_before_its_order(local):
     assert (site.state(), ran(site)) == ("paid", ["odd"])
 
 
-def test_b6_the_order_never_comes(local):
+def test_the_order_never_comes(local):
     site = local(**acting(NEEDS_ITS_ORDER, more=THREE_TRIES))
     site.send("odd")
     for _ in range(4):

@@ -43,7 +43,7 @@ def assert_done(site):
 
 
 @pytest.mark.parametrize("error", ["ValueError('no')", "SystemExit(1)", "KeyboardInterrupt"])
-def test_a8_a_handler_fails_after_writing(among_neighbours, error):
+def test_a_handler_fails_after_writing(among_neighbours, error):
     site = among_neighbours(f"if event.attempt == 1: raise {error}")
     assert_rolled_back(site)
     site.make_due()
@@ -52,7 +52,7 @@ def test_a8_a_handler_fails_after_writing(among_neighbours, error):
     assert calls(site) == ["a", "odd", "z", "odd"]
 
 
-def test_a8_the_insert_fails(local):
+def test_the_insert_fails(local):
     site = local(**acting())
     site.sql("ALTER TABLE webhook_outbox RENAME TO away")
     assert site.send("a") == 503
@@ -82,13 +82,13 @@ def test_a_later_handlers_failure_undoes_an_earlier_ones_writes(local):
         "session.close()",
     ],
 )
-def test_b21_a_handler_commits_and_then_raises(among_neighbours, commit):
+def test_a_handler_commits_and_then_raises(among_neighbours, commit):
     site = among_neighbours(f"{commit}; write(event, session); raise ValueError")
     assert_rolled_back(site)
     assert calls(site) == ["a", "odd", "z"]
 
 
-def test_b21_a_handler_hides_its_own_sql_error(among_neighbours):
+def test_a_handler_hides_its_own_sql_error(among_neighbours):
     site = among_neighbours(HIDES_AN_ERROR)
     # PostgreSQL gives up the transaction over an error; SQLite, only the statement.
     if site.is_sqlite:
@@ -99,7 +99,7 @@ def test_b21_a_handler_hides_its_own_sql_error(among_neighbours):
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])
-def test_b21_a_handler_hides_an_error_that_ended_the_transaction(among_neighbours):
+def test_a_handler_hides_an_error_that_ended_the_transaction(among_neighbours):
     site = among_neighbours("""
         session.execute(text("CREATE TABLE strict (x NOT NULL ON CONFLICT ROLLBACK)"))
         try:

@@ -28,14 +28,21 @@ def play(request):
 
 def test_each_trigger_runs_for_its_own_events(local, play):
     site = local(config=ALL_FOUR, hooks=hooks())
-    play(site, ("a", "pending", 1), ("b", "pending", 2), ("c", "paid", 3), ("d", "created", 0), ("e", "settled", 4))
+    play(
+        site,
+        ("a", "pending", 1),
+        ("b", "pending", 2),
+        ("c", "paid", 3),
+        ("d", "created", 0),
+        ("e", "settled", 4),
+    )
     assert ran(site, "ledger") == ["a", "b", "c", "d", "e"]
     assert ran(site, "mirror") == ["a", "b", "c", "e"]
     assert ran(site, "notify") == ["a", "c", "e"]
     assert ran(site, "fulfil") == ["c"]
 
 
-def test_a4_two_ids_that_both_say_paid(local, play):
+def test_two_ids_that_both_say_paid(local, play):
     site = local(config=ALL_FOUR, hooks=hooks())
     play(site, ("a", "paid", 1), ("b", "paid", 2))
     assert [site.event(each).outcome for each in "ab"] == ["applied", "unchanged"]
@@ -62,7 +69,9 @@ def test_the_database_refuses_a_second_first(local):
     site.send("a")
     site.settle()
     with pytest.raises(IntegrityError):
-        site.sql("INSERT INTO webhook_firsts SELECT resource_id, source, lifecycle, handler, 'b' FROM webhook_firsts")
+        site.sql(
+            "INSERT INTO webhook_firsts SELECT resource_id, source, lifecycle, handler, 'b' FROM webhook_firsts"
+        )
 
 
 def test_update_is_told_of_a_tie_in_either_order(local, play):

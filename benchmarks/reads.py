@@ -15,14 +15,24 @@ from functools import partial
 from pathlib import Path
 
 from app.telemetry.tally import BUCKET_LABELS
+from tests.support.destination import FORWARD_SECRET
 from tests.support.sender import envelope, sign
 from tests.support.servers import Postgres
 from tests.support.site import ADMIN_TOKEN, PAY, Deployment
 
 READ_LIMIT_MS, COMMAND_LIMIT_MS = 200, 1000
 BEARER = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+# No worker runs, so nothing is sent.
+FORWARD = """
+[handlers.erp]
+source = "pay"
+on = "event"
+forward = "http://127.0.0.1:9"
+secret_env = "ERP_SECRET"
+"""
 
 # Thirty days of 1 KB events, four to a resource. One in 500 is dead, and the newest 2% are a backlog.
+# Each processed one has a forward, and as many of those are dead or waiting.
 FILL = """
 INSERT INTO webhook_deliveries
 SELECT n, '{"content-type":"application/json"}', convert_to(json_build_object(
@@ -44,6 +54,18 @@ INSERT INTO webhook_attempts (event, at, result) SELECT id, received_at, status 
 INSERT INTO webhook_outbox (event, channel, queued_at, due_at)
 SELECT id, source, received_at, received_at FROM webhook_events WHERE status = 'received';
 
+INSERT INTO webhook_forwards
+    (event, destination, chain, superseded, status, last_error, queued_at, finished_at)
+SELECT id, 'erp', resource_id, false,
+    CASE WHEN id > :events * 0.96 THEN 'waiting' WHEN id % 500 = 1 THEN 'dead' ELSE 'delivered' END,
+    CASE WHEN id % 500 = 1 THEN 'HTTP 500' END,
+    received_at, CASE WHEN id <= :events * 0.96 THEN received_at END
+FROM webhook_events WHERE status = 'processed' ORDER BY id;
+
+INSERT INTO webhook_forward_attempts (event, destination, at, result, status_code, error, duration_ms)
+SELECT event, destination, finished_at, status, CASE status WHEN 'dead' THEN 500 ELSE 200 END, last_error, 20
+FROM webhook_forwards WHERE finished_at IS NOT NULL;
+
 INSERT INTO webhook_resources
     (resource_id, source, lifecycle, resource_attempt, state, event_id, edition, updated_at)
 SELECT resource_id, source, lifecycle, '', state, event_id, 0, received_at
@@ -54,8 +76,9 @@ SELECT extract(epoch FROM now())::bigint / 60 - ago, name, source, label, 20
 FROM generate_series(1, 2880) ago, (
     SELECT 'deliveries', 'pay', unnest(ARRAY['accepted', 'duplicate', 'refused'])
     UNION ALL SELECT 'outcomes', 'pay', unnest(ARRAY['applied', 'unchanged', 'stale', 'failed', 'dead'])
-    UNION ALL SELECT unnest(ARRAY['acknowledgement_seconds', 'processing_seconds']), '', bucket
-        FROM unnest(:buckets) bucket
+    UNION ALL SELECT 'forwards', 'erp', unnest(ARRAY['delivered', 'failed', 'dead'])
+    UNION ALL SELECT unnest(ARRAY['acknowledgement_seconds', 'processing_seconds', 'forward_seconds']),
+        '', bucket FROM unnest(:buckets) bucket
 ) series (name, source, label)
 """
 
@@ -76,6 +99,14 @@ def urls(events: int) -> list[str]:
         f"?text=INV-{middle}&since=16d&until=15d",
         "?text=invoice",
     ]
+    forward_filters = [
+        "",
+        "?status=dead",
+        "?status=delivered",
+        "?type=*.none",
+        "?since=16d&until=15d",
+        f"?q=res_{middle // 4}",
+    ]
     return [
         "/inbox",
         "/inbox?period=24h",
@@ -83,11 +114,16 @@ def urls(events: int) -> list[str]:
         f"/inbox/events/{middle}",
         f"/inbox/resources/pay?id=res_{middle // 4}",
         "/inbox/queue",
-        "/inbox/queue/replay?status=dead",
-        "/inbox/queue/replay?source=pay",
+        "/inbox/events/replay?status=dead",
+        "/inbox/events/replay?source=pay",
+        *(f"/inbox/forwards{query}" for query in forward_filters),
+        "/inbox/forwards/replay?status=dead",
+        "/inbox/forwards/replay?destination=erp",
         *(f"/api/events{query}" for query in ("?limit=200", "?source=none", "?text=none")),
         f"/api/events/pay/evt_{middle}",
         f"/api/resources/pay/res_{middle // 4}",
+        "/api/forwards?limit=200",
+        "/api/destinations",
         "/api/queue",
         "/api/stats",
         "/api/overview?period=24h",
@@ -106,6 +142,8 @@ def commands(events: int) -> list[str]:
         f"resource pay res_{events // 8}",
         f"export --resource res_{events // 8}",
         "stats",
+        "forwards list --status dead",
+        "forwards destinations",
     ]
 
 
@@ -186,7 +224,8 @@ def main() -> None:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         database = stack.enter_context(closing(Postgres())).create_database()
-        site = stack.enter_context(closing(Deployment(folder, database, config=PAY)))
+        site = Deployment(folder, database, config=PAY + FORWARD, env={"ERP_SECRET": FORWARD_SECRET})
+        stack.callback(site.close)
         print(f"Stored them in {milliseconds(lambda: fill(site, options.events)) / 1000:.0f} s.")
         site.start("web", "--workers", "1")
         site.wait_ready()

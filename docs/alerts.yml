@@ -76,6 +76,29 @@ groups:
         annotations:
           summary: "{{ $labels.source }} has {{ $labels.status }} events."
 
+      - alert: InboxDestinationDown
+        expr: >
+          max by (destination) (inbox_destination_breaker_open) == 1
+          unless max by (destination) (inbox_destination_paused) == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The breaker of {{ $labels.destination }} is open, and its forwards wait."
+
+      - alert: InboxForwardsStuck
+        expr: max by (destination) (inbox_destination_oldest_waiting_seconds) > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A forward to {{ $labels.destination }} has waited over fifteen minutes."
+
+      - alert: InboxForwardsDead
+        expr: max by (destination) (inbox_destination_forwards{status="dead"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Forwards to {{ $labels.destination }} have used up their attempts."
+
       - alert: InboxAcknowledgementsSlow
         expr: histogram_quantile(0.99, max by (le) (rate(inbox_acknowledgement_seconds_bucket[5m]))) > 1
         for: 5m

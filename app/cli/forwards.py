@@ -1,19 +1,15 @@
 """forwards: list, destinations, replay, discard, pause and resume."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from dataclasses import replace
 
 import click
-from sqlalchemy import ColumnElement
 
 from app.cli import output
 from app.cli.bulk import bulk_options, in_bulk
-from app.cli.options import json_option, operator, pass_inbox, receipt_options
+from app.cli.options import forward_options, json_option, operator, pass_inbox
 from app.inbox import Inbox
-from app.operate import forwards
-from app.operate.selection import Selection, find_event
-from app.storage.database import Database
-from app.storage.tables import ForwardStatus
+from app.operate import forwards, kinds, listing
+from app.operate.selection import ForwardSelection, count, find_event, pages
 
 _COLUMNS = ("queued_at", "destination", "event_id", "resource_id", "state", "status", "tries", "last_error")
 _HEALTH = ("destination", "host", "waiting", "failed", "dead", "oldest_waiting_seconds", "breaker", "paused")
@@ -24,39 +20,24 @@ def group() -> None:
     """Inspect and repair what handlers with `forward` send."""
 
 
-def _filters(command: Callable[..., None]) -> Callable[..., None]:
-    for decorate in (
-        receipt_options,
-        click.option("--status", "forward_status", type=click.Choice([each.value for each in ForwardStatus])),
-        click.option("--destination", help="The handler's name."),
-        click.argument("event_id", required=False),
-    ):
-        command = decorate(command)
-    return command
-
-
-def _condition(
-    inbox: Inbox,
-    event_id: str | None,
-    destination: str | None,
-    forward_status: str | None,
-    selection: Selection,
-) -> ColumnElement[bool]:
-    condition = forwards.matching(destination, forward_status) & selection.condition()
-    if event_id is None:
-        return condition
-    find_event(inbox.database, event_id, selection.source)
-    return condition & Selection(event_id=event_id).condition()
+def _narrowed(inbox: Inbox, selection: ForwardSelection, event_id: str | None) -> ForwardSelection:
+    if event_id is not None:
+        find_event(inbox.database, event_id, selection.source)
+    return replace(selection, event_id=event_id)
 
 
 @group.command("list")
-@_filters
+@click.argument("event_id", required=False)
+@forward_options
 @click.option("--limit", type=click.IntRange(1, 10_000), default=50, show_default=True)
 @json_option
 @pass_inbox
-def list_forwards(inbox: Inbox, /, limit: int, as_json: bool, **filters: Any) -> None:
+def list_forwards(
+    inbox: Inbox, event_id: str | None, selection: ForwardSelection, limit: int, as_json: bool
+) -> None:
     """List forwards, newest first."""
-    found = forwards.listed(inbox.database, _condition(inbox, **filters), limit)
+    selection = _narrowed(inbox, selection, event_id)
+    found = [each for page in listing.every(inbox, selection, limit=limit) for each in page]
     if as_json:
         output.print_json_array(found)
     elif found:
@@ -75,43 +56,39 @@ def destinations(inbox: Inbox, as_json: bool) -> None:
 
 
 @group.command()
-@_filters
+@click.argument("event_id", required=False)
+@forward_options
 @bulk_options
 @pass_inbox
-def replay(inbox: Inbox, /, dry_run: bool, yes: bool, **filters: Any) -> None:
+def replay(inbox: Inbox, event_id: str | None, selection: ForwardSelection, dry_run: bool, yes: bool) -> None:
     """Send finished forwards again: an event's, or all that match the filters."""
-    _act(inbox, "replay", forwards.REPLAYABLE, forwards.replay, dry_run, yes, filters)
+    _act(inbox, "replay", _narrowed(inbox, selection, event_id), dry_run, yes)
 
 
 @group.command()
-@_filters
+@click.argument("event_id", required=False)
+@forward_options
 @bulk_options
 @pass_inbox
-def discard(inbox: Inbox, /, dry_run: bool, yes: bool, **filters: Any) -> None:
-    """Give up on dead forwards: an event's, or all that match the filters."""
-    _act(inbox, "discard", forwards.DISCARDABLE, forwards.discard, dry_run, yes, filters)
-
-
-def _act(
-    inbox: Inbox,
-    verb: str,
-    eligible: ColumnElement[bool],
-    act: Callable[[Database, Sequence[int], str], int],
-    dry_run: bool,
-    yes: bool,
-    filters: dict[str, Any],
+def discard(
+    inbox: Inbox, event_id: str | None, selection: ForwardSelection, dry_run: bool, yes: bool
 ) -> None:
-    if all(value in (None, Selection()) for value in filters.values()):
+    """Give up on dead forwards: an event's, or all that match the filters."""
+    _act(inbox, "discard", _narrowed(inbox, selection, event_id), dry_run, yes)
+
+
+def _act(inbox: Inbox, verb: kinds.Verb, selection: ForwardSelection, dry_run: bool, yes: bool) -> None:
+    if selection.is_everything:
         raise click.UsageError("Give an event ID, or a filter such as --status dead.")
-    database, condition = inbox.database, _condition(inbox, **filters) & eligible
+    database, condition = inbox.database, selection.condition() & kinds.eligible(selection, verb)
     in_bulk(
         verb,
-        "forward",
-        forwards.count(database, condition),
-        forwards.pages(database, condition),
-        lambda ids: act(database, ids, operator()),
+        selection.noun,
+        count(database, condition, of=ForwardSelection),
+        pages(database, condition, ForwardSelection),
+        kinds.action(database, selection, verb, operator()),
         dry_run=dry_run,
-        yes=yes or filters["event_id"] is not None,
+        yes=yes or selection.event_id is not None,
     )
 
 

@@ -3,14 +3,16 @@
 import functools
 import getpass
 from collections.abc import Callable
+from dataclasses import fields
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
 import click
 from click.decorators import pass_meta_key
 
-from app.operate.selection import Selection, parse_moment
-from app.storage.tables import Status
+from app.operate.selection import ForwardSelection, Selection, parse_moment
+from app.storage.tables import ForwardStatus, Status
 from app.text.documents import Malformed
 
 pass_inbox = pass_meta_key("inbox")
@@ -29,31 +31,32 @@ def _time(_context: click.Context, _parameter: click.Parameter, text: str | None
 
 def selection_options(command: Callable[..., None]) -> Callable[..., None]:
     """Gives the command one `selection` for all the filters."""
-    for decorate in (
-        receipt_options,
-        click.option("--status", type=click.Choice([status.value for status in Status])),
-        click.option("--cause", help="A reason for quarantine, or an error up to its first colon."),
-    ):
-        command = decorate(command)
-    return command
+    return _filters(command, Selection, Status, "Received")
 
 
-def receipt_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The filters on what was received, leaving out those on how processing went."""
+def forward_options(command: Callable[..., None]) -> Callable[..., None]:
+    """As `selection_options`, for a command that is about forwards."""
+    command = _filters(command, ForwardSelection, ForwardStatus, "Queued")
+    return click.option("--destination", help="The name of a handler with `forward`.")(command)
 
+
+def _filters(
+    command: Callable[..., None], kind: type[Selection], statuses: type[StrEnum], arrived: str
+) -> Callable[..., None]:
     @source_option
+    @click.option("--status", type=click.Choice([status.value for status in statuses]))
+    @click.option("--cause", help="A reason for quarantine, or an error up to its first colon.")
     @click.option("--type", "event_type", help="An event type; * is a wildcard.")
     @click.option("--resource", "resource_id", help="A resource ID.")
     @click.option(
-        "--since", callback=_time, help="Received from this time (UTC unless it says), or age: 15m, 2h, 7d."
+        "--since", callback=_time, help=f"{arrived} from this time (UTC unless it says), or age: 15m, 2h, 7d."
     )
-    @click.option("--until", callback=_time, help="Received before this time or age.")
+    @click.option("--until", callback=_time, help=f"{arrived} before this time or age.")
     @functools.wraps(command)
     def with_selection(*arguments: Any, **options: Any) -> None:
-        names = ("source", "status", "event_type", "resource_id", "since", "until", "cause")
-        command(
-            *arguments, selection=Selection(**{name: options.pop(name, None) for name in names}), **options
-        )
+        # An event's ID is an argument, which the command checks.
+        names = {field.name for field in fields(kind)} - {"event_id"}
+        command(*arguments, selection=kind(**{name: options.pop(name, None) for name in names}), **options)
 
     return with_selection
 

@@ -12,6 +12,7 @@ from app.text.safety import printable
 _COLOURS = {
     "processed": "green",
     "applied": "green",
+    "delivered": "green",
     "failed": "yellow",
     "quarantined": "yellow",
     "dead": "red",

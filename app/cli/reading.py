@@ -30,6 +30,8 @@ _HISTORY_COLUMNS = (
     "outcome",
     "decided_by",
 )
+# The JSON has all that was kept.
+_REPLY_CHARACTERS = 120
 
 
 @click.command()
@@ -40,25 +42,40 @@ _HISTORY_COLUMNS = (
 @click.option("--raw", is_flag=True, help="Write only the stored bytes, unredacted, to a file or a pipe.")
 @pass_inbox
 def show(inbox: Inbox, event_id: str, source: str | None, as_json: bool, reveal: bool, raw: bool) -> None:
-    """Show an event: its receipt, attempts and payload."""
+    """Show an event: its receipt, attempts, forwards and payload."""
     row = find_event(inbox.database, event_id, source)
     if raw:
         return _write_body(events.body_of(inbox.database, row))
     event = events.show(inbox, row, reveal=reveal)
     if as_json:
         return output.print_json(event)
-    apart = ("id", "attempts", "actions", "pruned", "headers", "payload", "raw_payload")
+    apart = ("id", "attempts", "forwards", "actions", "pruned", "headers", "payload", "raw_payload")
     output.print_fields({name: value for name, value in event.items() if name not in apart})
     if event["attempts"]:
         output.print_heading("Attempts")
         output.print_table(event["attempts"], ("at", "result", "handlers", "duration_ms", "error"))
         if traceback := event["attempts"][-1]["traceback"]:
             click.echo("\n" + "\n".join(map(printable, traceback.rstrip().split("\n"))))
+    for forward in event["forwards"]:
+        _print_forward(forward)
     if event["actions"]:
         output.print_heading("Actions")
         output.print_table(event["actions"], ("at", "action", "operator"))
     output.print_heading("Payload")
     return click.echo("(pruned)") if event["pruned"] else output.print_json(event["payload"])
+
+
+def _print_forward(forward: events.Record) -> None:
+    output.print_heading(f"Forward to {forward['destination']}")
+    fields = {name: forward[name] for name in ("status", "queued_at", "next_attempt_at", "finished_at")}
+    output.print_fields(fields | {"superseded": forward["superseded"] or None})
+    if attempts := [each | {"reply": _start(each["reply"])} for each in forward["attempts"]]:
+        click.echo()
+        output.print_table(attempts, ("at", "result", "status_code", "duration_ms", "error", "reply"))
+
+
+def _start(reply: str | None) -> str | None:
+    return reply and " ".join(reply.split())[:_REPLY_CHARACTERS]
 
 
 def _write_body(body: bytes | None) -> None:

@@ -20,7 +20,7 @@ class Group:
     newest_id: int
 
 
-def census(connection: Connection, rows: Select[Any]) -> dict[tuple[Any, ...], Group]:
+def census(connection: Connection, rows: Select[*tuple[Any, ...]]) -> dict[tuple[Any, ...], Group]:
     """`rows` selects an indexed ID, a time, and then what to group by."""
     key = rows.selected_columns[0]
     found = _count(connection, rows.order_by(key).limit(EXACT_UP_TO + 1))
@@ -47,7 +47,7 @@ def census(connection: Connection, rows: Select[Any]) -> dict[tuple[Any, ...], G
     return groups
 
 
-def _count(connection: Connection, rows: Select[Any]) -> Sequence[Any]:
+def _count(connection: Connection, rows: Select[*tuple[Any, ...]]) -> Sequence[Any]:
     key, moment, *names = rows.subquery().c
     figures: list[ColumnElement[Any]] = [
         func.count().label("rows"),

@@ -76,8 +76,7 @@ def _queue(overview: Record) -> Iterator[Finding]:
         if source["paused"]:
             yield "warning", f"{name} is paused, with {waiting} waiting."
         elif (waited := source["oldest_untried_seconds"]) > _SLOW_SECONDS:
-            level = "fault" if waited > 5 * _SLOW_SECONDS else "warning"
-            yield level, f"{name}: {waiting} waiting, the oldest for {duration(waited)}."
+            yield _lateness(waited), f"{name}: {waiting} waiting, the oldest for {duration(waited)}."
     yield "ok", "Workers are keeping up."
 
 
@@ -92,4 +91,32 @@ def _handlers(overview: Record) -> Iterator[Finding]:
     yield "ok", "Nothing is failing."
 
 
-_STAGES = {"providers": _providers, "signatures": _signatures, "queue": _queue, "handlers": _handlers}
+def _destinations(overview: Record) -> Iterator[Finding]:
+    for each in overview["destinations"]:
+        name, waiting = each["destination"], counted(each["waiting"] + each["failed"], "forward")
+        if each["paused"]:
+            yield "warning", f"{name} is paused, with {waiting} waiting."
+        elif each["breaker"] != "closed":
+            yield "fault", f"{name} is down: its breaker is {each['breaker']}, with {waiting} waiting."
+        elif each["held_until"]:
+            yield "warning", f"{name} has asked for a rest, with {waiting} waiting."
+        elif each["failed"]:
+            yield "warning", f"{name}: {counted(each['failed'], 'forward')} being retried."
+        elif (waited := each["oldest_waiting_seconds"]) > _SLOW_SECONDS:
+            yield _lateness(waited), f"{name}: {waiting} waiting, the oldest for {duration(waited)}."
+        if each["dead"]:
+            yield "fault", f"{name}: {counted(each['dead'], 'forward')} dead."
+        yield "ok", "Every destination is keeping up."
+
+
+def _lateness(seconds: float) -> str:
+    return "fault" if seconds > 5 * _SLOW_SECONDS else "warning"
+
+
+_STAGES = {
+    "providers": _providers,
+    "signatures": _signatures,
+    "queue": _queue,
+    "handlers": _handlers,
+    "destinations": _destinations,
+}

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, literal, select
 
 from app.inbox import Inbox
+from app.operate import forwards
 from app.operate.errors import NotFound
 from app.operate.payloads import Body
 from app.storage.database import Database
@@ -52,10 +53,11 @@ def show(inbox: Inbox, event: int, *, reveal: bool = False, largest: int | None 
 def in_full(
     inbox: Inbox, page: Sequence[Record], *, reveal: bool = False, largest: int | None = None
 ) -> Iterator[Record]:
-    """Adds each receipt's attempts, operator actions, headers and payload, holding one body at a time."""
+    """Adds each receipt's attempts, forwards, actions, headers and payload, holding one body at a time."""
     ids = [receipt["id"] for receipt in page]
     with inbox.database.connect() as connection:
         tried, done_to = _by_event(connection, attempts, ids), _by_event(connection, actions, ids)
+        sent = forwards.of_events(connection, ids)
         is_waiting = (outbox.c.event == events.c.id) & (outbox.c.destination == "")
         query = select(events.c.id, events.c.delivery_id, outbox.c.due_at).outerjoin(outbox, is_waiting)
         stored = {row.id: row for row in connection.execute(query.where(among(events.c.id, integers(ids))))}
@@ -66,6 +68,7 @@ def in_full(
                 **receipt,
                 "next_attempt_at": row.due_at if receipt["status"] == Status.FAILED else None,
                 "attempts": tried[row.id],
+                "forwards": sent[row.id],
                 "actions": done_to[row.id],
                 **read(row.delivery_id, receipt["source"]).shown(receipt["position"], reveal),
             }

@@ -1,16 +1,17 @@
 """Forwards and destinations, as operators read and mend them."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from sqlalchemy import ColumnElement, Connection, and_, func, select, true, update
+from sqlalchemy import Connection, func, select, update
 
 from app.forward import chains, gate
 from app.inbox import Inbox
 from app.operate import actions
-from app.operate.errors import NotFound
+from app.operate.errors import Impossible, NotFound
+from app.operate.selection import ForwardSelection, count
 from app.storage.database import Database
 from app.storage.sql import among, integers
 from app.storage.tables import (
@@ -22,42 +23,33 @@ from app.storage.tables import (
     outbox,
     pauses,
 )
-from app.text.safety import storable
 from app.text.schema import suggest
 
 Record = dict[str, Any]
 
-# Conditions here are over forwards joined to their events, so a Selection's may be added to them.
+# These read the event too, as a ForwardSelection's conditions do.
 REPLAYABLE = forwards.c.finished_at.is_not(None) & actions.HAS_BODY
 DISCARDABLE = forwards.c.status == ForwardStatus.DEAD
 
-_JOINED = forwards.join(events, events.c.id == forwards.c.event)
+COLUMNS = (
+    *(column for column in forwards.c if column.name != "chain"),
+    *(events.c[name] for name in ("source", "event_id", "event_type", "resource_id")),
+)
 _LISTED = (
-    select(
-        *(column for column in forwards.c if column.name != "chain"),
-        *(events.c[name] for name in ("source", "event_id", "event_type", "resource_id")),
-        outbox.c.due_at.label("next_attempt_at"),
-    )
-    .select_from(_JOINED)
+    select(*COLUMNS, outbox.c.due_at.label("next_attempt_at"))
+    .join_from(forwards, events, events.c.id == forwards.c.event)
     .outerjoin(
         outbox, (outbox.c.event == forwards.c.event) & (outbox.c.destination == forwards.c.destination)
     )
 )
-_PAGE = 200
 
 
-def matching(destination: str | None = None, status: str | None = None) -> ColumnElement[bool]:
-    wanted = {"destination": destination, "status": status}
-    return and_(true(), *(forwards.c[name] == storable(value) for name, value in wanted.items() if value))
-
-
-def listed(
-    database: Database, condition: ColumnElement[bool], limit: int, before: int | None = None
-) -> list[Record]:
-    """Newest first, each with its attempts. `before` is the `id` of the last one on the page before."""
-    query = _LISTED.where(condition, true() if before is None else forwards.c.id < before)
+def records(database: Database, ids: Sequence[int]) -> list[Record]:
+    """In the order of `ids`, each with its attempts."""
     with database.connect() as connection:
-        return _with_attempts(connection, query.order_by(forwards.c.id.desc()).limit(limit))
+        found = _with_attempts(connection, _LISTED.where(among(forwards.c.id, integers(ids))))
+    by_id = {forward["id"]: forward for forward in found}
+    return [by_id[each] for each in ids if each in by_id]
 
 
 def of_events(connection: Connection, ids: Sequence[int]) -> dict[int, list[Record]]:
@@ -87,25 +79,27 @@ def _with_attempts(connection: Connection, query: Any) -> list[Record]:
     return list(found.values())
 
 
-def count(database: Database, condition: ColumnElement[bool]) -> int:
+def find(database: Database, destination: str, event: int) -> Record:
+    """By the event's row ID, since a forward's own changes with each replay."""
     with database.connect() as connection:
-        return connection.execute(select(func.count()).select_from(_JOINED).where(condition)).scalar_one()
+        for forward in of_events(connection, [event])[event]:
+            if forward["destination"] == destination:
+                return forward
+    raise NotFound(f"the event has no forward to {destination!r}")
 
 
-def pages(database: Database, condition: ColumnElement[bool]) -> Iterator[list[int]]:
-    """Forwards' IDs, oldest first, in constant memory. Those made or replayed meanwhile are left out."""
-    with database.connect() as connection:
-        newest = connection.scalar(select(func.max(forwards.c.id))) or 0
-    query = select(forwards.c.id).select_from(_JOINED).where(condition, forwards.c.id <= newest)
-    page = [0]
-    while True:
-        with database.connect() as connection:
-            page = list(
-                connection.scalars(query.where(forwards.c.id > page[-1]).order_by(forwards.c.id).limit(_PAGE))
-            )
-        if not page:
-            return
-        yield page
+def replay_one(database: Database, destination: str, event: int, operator: str) -> bool:
+    """False if it was on its way anyway."""
+    forward = find(database, destination, event)
+    if count(database, (forwards.c.id == forward["id"]) & ~actions.HAS_BODY, of=ForwardSelection):
+        raise Impossible("the event's body has been pruned, so it can't be sent again")
+    return bool(replay(database, [forward["id"]], operator))
+
+
+def discard_one(database: Database, destination: str, event: int, operator: str) -> None:
+    forward = find(database, destination, event)
+    if not discard(database, [forward["id"]], operator) and forward["status"] != ForwardStatus.DISCARDED:
+        raise Impossible(f"only dead forwards can be discarded, and this one is {forward['status']}")
 
 
 def replay(database: Database, ids: Sequence[int], operator: str) -> int:

@@ -1,4 +1,4 @@
-"""A selection's events: a page at a time, all of them, or as they arrive."""
+"""A selection's events or forwards: a page at a time, all of them, or as they arrive."""
 
 import time
 from collections import deque
@@ -9,11 +9,11 @@ from datetime import UTC, datetime
 from sqlalchemy import select
 
 from app.inbox import Inbox
-from app.operate import scan
+from app.operate import kinds, scan
 from app.operate.events import Record, receipts
 from app.operate.payloads import containing
 from app.operate.selection import Selection, newest_id
-from app.storage.tables import Status, events
+from app.storage.tables import Status
 
 # After this long, a page that isn't full is given as it is, with a cursor to search on from.
 PATIENCE = 0.1
@@ -27,7 +27,7 @@ _SETTLE_SECONDS = 2
 
 @dataclass
 class Page:
-    events: list[Record] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
     # The greatest row ID that hasn't been looked at, if any is left.
     next_cursor: int | None = None
     # When the search stopped before the page was full: how far back it had come.
@@ -57,14 +57,15 @@ def page(
             result.next_cursor = found[limit]
             break
         if rest and time.monotonic() > deadline:
-            result.next_cursor, result.searched_to = rest.last, _arrival(inbox, rest.last)
+            result.next_cursor, result.searched_to = rest.last, _arrival(inbox, selection, rest.last)
             break
-    result.events = receipts(database, found[:limit])
+    result.records = kinds.read(database, selection, found[:limit])
     return result
 
 
-def _arrival(inbox: Inbox, event: int) -> datetime | None:
-    query = select(events.c.received_at).where(events.c.id > event).order_by(events.c.id).limit(1)
+def _arrival(inbox: Inbox, selection: Selection, row: int) -> datetime | None:
+    key = selection.table.c.id
+    query = select(selection.arrival).where(key > row).order_by(key).limit(1)
     with inbox.database.connect() as connection:
         arrival: datetime | None = connection.scalar(query)
     return arrival
@@ -83,7 +84,7 @@ def every(
     span, most = scan.span_of(database, selection), _STEP if text else min(wanted, _STEP)
     for ids, _ in scan.steps(database, selection, span, most, oldest_first=oldest_first):
         matching = containing(inbox, ids, text, None)[0] if text and ids else ids
-        if found := receipts(database, matching[:wanted]):
+        if found := kinds.read(database, selection, matching[:wanted]):
             yield found
         if (wanted := wanted - len(matching)) <= 0:
             return

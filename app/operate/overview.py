@@ -1,9 +1,9 @@
-"""The whole inbox at a glance: traffic, sources, the queue, and what is wrong."""
+"""The whole inbox at a glance: traffic, sources, the queue, destinations, and what is wrong."""
 
 from datetime import datetime
 
 from app.inbox import Inbox
-from app.operate import stats
+from app.operate import forwards, stats
 from app.operate.diagnosis import diagnose
 from app.operate.events import Record
 from app.operate.refusals import advice
@@ -28,11 +28,14 @@ def overview(inbox: Inbox, period: Period) -> Record:
         "times": traffic.times,
         "deliveries": traffic.series("deliveries"),
         "outcomes": traffic.series("outcomes"),
+        "forwards": traffic.series("forwards"),
         "acknowledgement_seconds": _quantiles(traffic, "acknowledgement_seconds"),
         "processing_seconds": _quantiles(traffic, "processing_seconds"),
+        "forward_seconds": _quantiles(traffic, "forward_seconds"),
         "recent_failed_publishes": traffic.sums("failed_publishes", minutes=2).total(),
         "processes": processes,
         "sources": [_source(name, configured.get(name), traffic) | each for name, each in unfinished.items()],
+        "destinations": [_destination(each, traffic) for each in forwards.destinations(inbox)],
         "refusals": _refusals(traffic),
     }
     return {"stages": diagnose(found), **found}
@@ -54,6 +57,11 @@ def _source(name: str, source: Source | None, traffic: Traffic) -> Record:
         "deliveries": dict(traffic.sums("deliveries", name)),
         "recent_deliveries": dict(traffic.sums("deliveries", name, RECENT_MINUTES)),
     }
+
+
+def _destination(health: Record, traffic: Traffic) -> Record:
+    series = traffic.series("forwards", health["destination"])
+    return health | {"delivered": series.get("delivered", [0] * len(traffic.times))}
 
 
 def last_expiry(source: Source) -> datetime | None:

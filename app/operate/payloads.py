@@ -34,8 +34,9 @@ class Body:
         )
         with inbox.database.connect() as connection:
             row: Any = connection.execute(query.where(deliveries.c.id == delivery_id)).first()
-        headers, self._size, self._bytes = row or (None, None, None)
-        self._headers: Any = headers and msgspec.json.decode(headers)
+        self._headers: Any = row and msgspec.json.decode(row[0])
+        self._size: int | None = row and row[1]
+        self._bytes: Any = row and row[2]
         self._source = inbox.config_without_secrets.sources.get(source)
         self._payloads: list[Any] = []
         if self._bytes is not None and self._source:

@@ -1,20 +1,19 @@
-"""The events that wait for an operator, grouped by cause, and acting on many events at once."""
+"""The events and forwards that wait for an operator, grouped by cause, and acting on many at once."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-from sqlalchemy import select
+from sqlalchemy import Column, select
 
-from app.operate import actions, scan
+from app.operate import kinds, scan
 from app.operate.census import census
-from app.operate.events import Record, receipts
-from app.operate.selection import CAUSE, Selection, count
+from app.operate.events import Record
+from app.operate.kinds import Verb
+from app.operate.selection import ForwardSelection, Selection, count
 from app.operate.stats import HELD
 from app.storage.database import Database
-from app.storage.tables import events
-
-Verb = Literal["replay", "discard"]
+from app.storage.tables import ForwardStatus, events, forwards
 
 MOST_CAUSES = 100
 # How long one request acts before it hands back a cursor.
@@ -22,39 +21,52 @@ PATIENCE = 2.0
 # Small, since on SQLite deliveries wait for each step's transaction.
 _STEP = 200
 _SAMPLE = 10
-_ELIGIBLE = {"replay": actions.REPLAYABLE, "discard": actions.DISCARDABLE}
+_IS_DEAD = forwards.c.status == ForwardStatus.DEAD
 
 
 def causes(database: Database) -> list[Record]:
     """The largest groups first, each with its newest event as an example."""
-    rows = select(events.c.id, events.c.received_at, events.c.source, events.c.status, CAUSE.label("cause"))
+    return _grouped(database, [Selection(status=status) for status in HELD], events.c.source)
+
+
+def forward_causes(database: Database) -> list[Record]:
+    # One destination at a time, as their index is ordered.
     with database.connect() as connection:
-        found = [
-            each
-            for status in HELD
-            for each in census(connection, rows.where(events.c.status == status)).items()
-        ]
-    found = sorted(found, key=lambda each: (-each[1].count, each[0]))[:MOST_CAUSES]
-    examples = {event["id"]: event for event in receipts(database, [group.newest_id for _, group in found])}
+        names = connection.scalars(select(forwards.c.destination).where(_IS_DEAD).distinct()).all()
+    parts = [ForwardSelection(status=ForwardStatus.DEAD, destination=name) for name in names]
+    return _grouped(database, parts, forwards.c.destination)
+
+
+def _grouped(database: Database, parts: Sequence[Selection], owner: Column[str]) -> list[Record]:
+    found = []
+    with database.connect() as connection:
+        for part in parts:
+            rows = select(part.table.c.id, part.arrival, owner, part.held_for.label("cause"))
+            found += [(part, *each) for each in census(connection, rows.where(part.condition())).items()]
+    if not (found := sorted(found, key=lambda each: (-each[2].count, each[1]))[:MOST_CAUSES]):
+        return []
+    newest = kinds.read(database, parts[0], [group.newest_id for *_, group in found])
+    examples = {record["id"]: record for record in newest}
     return [
         {
-            "source": source,
-            "status": status,
+            owner.name: name,
+            "status": part.status,
             "cause": cause,
-            "events": round(group.count),
+            "count": round(group.count),
             "is_estimate": group.is_estimate,
-            "first_received_at": group.earliest,
-            "last_received_at": group.latest,
+            "first_at": group.earliest,
+            "last_at": group.latest,
             "example": examples[group.newest_id],
         }
-        for (source, status, cause), group in found
+        for part, (name, cause), group in found
         if group.newest_id in examples
     ]
 
 
 def size(database: Database, most: int) -> int:
-    """Counts no further than `most`."""
-    return count(database, events.c.status.in_(HELD), most)
+    """Counts each kind no further than `most`."""
+    held = count(database, events.c.status.in_(HELD), most)
+    return held + count(database, _IS_DEAD, most, ForwardSelection)
 
 
 @dataclass
@@ -70,18 +82,18 @@ class Preview:
 
 
 def preview(database: Database, verb: Verb, selection: Selection, most: int | None = None) -> Preview:
-    span = scan.span_of(database, selection)
-    matching = selection.condition() & span.condition()
-    total = count(database, matching & _ELIGIBLE[verb], most and most + 1)
+    span, eligible = scan.span_of(database, selection), kinds.eligible(selection, verb)
+    matching = selection.condition() & span.condition(selection)
+    total = count(database, matching & eligible, most and most + 1, type(selection))
     sample: list[int] = []
-    for ids, _ in scan.steps(database, selection, span, _SAMPLE, also=_ELIGIBLE[verb]) if total else ():
+    for ids, _ in scan.steps(database, selection, span, _SAMPLE, also=eligible) if total else ():
         sample += ids
         if len(sample) >= min(total, _SAMPLE):
             break
-    shown = receipts(database, sample[:_SAMPLE])
+    shown = kinds.read(database, selection, sample[:_SAMPLE])
     if most and total > most:
         return Preview(most, True, 0, shown, span)
-    return Preview(total, False, max(count(database, matching) - total, 0), shown, span)
+    return Preview(total, False, max(count(database, matching, of=type(selection)) - total, 0), shown, span)
 
 
 def act(
@@ -94,12 +106,11 @@ def act(
 ) -> tuple[int, scan.Span]:
     """Oldest first, for a bounded time. Returns how many it acted on, and the span that is left."""
     done, deadline = 0, time.monotonic() + PATIENCE
+    action = kinds.action(database, selection, verb, operator, force)
+    eligible = kinds.eligible(selection, verb)
     rest = span = scan.span_of(database, selection, within)
-    for ids, rest in scan.steps(database, selection, span, _STEP, oldest_first=True, also=_ELIGIBLE[verb]):
-        if ids and verb == "replay":
-            done += actions.replay(database, ids, operator, force=force)
-        elif ids:
-            done += actions.discard(database, ids, operator)
+    for ids, rest in scan.steps(database, selection, span, _STEP, oldest_first=True, also=eligible):
+        done += action(ids) if ids else 0
         if not rest or time.monotonic() > deadline:
             break
         # Long enough for a writer that polls for SQLite's lock to get it.

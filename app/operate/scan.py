@@ -11,19 +11,12 @@ from sqlalchemy import ColumnElement, Connection, bindparam, func, select, true
 
 from app.operate.selection import Selection
 from app.storage.database import Database
-from app.storage.tables import events
 
 # The most rows that one step looks at.
 WINDOW = 40_000
 # How far the order of IDs may differ from that of arrival: a commit's wait, and the hosts' clocks.
 DISORDER = timedelta(seconds=15)
 
-# The earliest of a few, since a row that replaced a twin has an old ID and a new time.
-_NEIGHBOURS = (
-    select(events.c.received_at).where(events.c.id >= bindparam("id")).order_by(events.c.id).limit(8)
-)
-_ARRIVAL_NEAR = select(func.min(_NEIGHBOURS.subquery().c.received_at))
-_ENDS = select(*(select(end(events.c.id)).scalar_subquery() for end in (func.min, func.max)))
 _CLOSE_ENOUGH = 256
 
 
@@ -37,8 +30,8 @@ class Span:
     def __bool__(self) -> bool:
         return self.first <= self.last
 
-    def condition(self) -> ColumnElement[bool]:
-        return events.c.id.between(self.first, self.last)
+    def condition(self, selection: Selection) -> ColumnElement[bool]:
+        return selection.table.c.id.between(self.first, self.last)
 
 
 EVERYTHING = Span()
@@ -46,20 +39,27 @@ EVERYTHING = Span()
 
 def span_of(database: Database, selection: Selection, within: Span = EVERYTHING) -> Span:
     """Holds all of the selection that is stored by now."""
+    ends = select(*(select(end(selection.table.c.id)).scalar_subquery() for end in (func.min, func.max)))
     with database.connect() as connection:
-        lowest, highest = connection.execute(_ENDS).one()
+        lowest, highest = connection.execute(ends).one()
         first, last = max(within.first, lowest or 1), min(within.last, highest or 0)
         if selection.since and not selection.names_an_id:
-            first = _bisect(connection, Span(first, last), selection.since, DISORDER).first
+            first = _bisect(connection, selection, Span(first, last), selection.since, DISORDER).first
         if selection.until and not selection.names_an_id:
-            last = _bisect(connection, Span(first, last), selection.until, -DISORDER).last
+            last = _bisect(connection, selection, Span(first, last), selection.until, -DISORDER).last
     return Span(first, last)
 
 
-def _bisect(connection: Connection, span: Span, moment: datetime, margin: timedelta) -> Span:
+def _bisect(
+    connection: Connection, selection: Selection, span: Span, moment: datetime, margin: timedelta
+) -> Span:
+    # The earliest of a few, since a row that replaced a twin has an old ID and a new time.
+    key = selection.table.c.id
+    neighbours = select(selection.arrival).where(key >= bindparam("id")).order_by(key).limit(8).subquery()
+    arrival_near = select(func.min(*neighbours.c))
     while span.last - span.first > _CLOSE_ENOUGH:
         middle = (span.first + span.last) // 2
-        arrival = connection.scalar(_ARRIVAL_NEAR, {"id": middle})
+        arrival = connection.scalar(arrival_near, {"id": middle})
         is_before = arrival is not None and arrival + margin < moment
         span = Span(middle, span.last) if is_before else Span(span.first, middle)
     return span
@@ -75,13 +75,14 @@ def steps(
     also: ColumnElement[bool] | None = None,
 ) -> Iterator[tuple[list[int], Span]]:
     """Each step gives at most `most` row IDs, perhaps none, and the span still to be looked at."""
-    order = events.c.id if oldest_first else events.c.id.desc()
-    matching = select(events.c.id).where(selection.condition(), true() if also is None else also)
+    order = _order(selection, oldest_first)
+    matching = selection.ids().where(selection.condition(), true() if also is None else also)
     while span:
         with database.connect() as connection:
             edge = _window_edge(connection, selection, span, oldest_first)
             window = Span(span.first, edge) if oldest_first else Span(edge, span.last)
-            ids = list(connection.scalars(matching.where(window.condition()).order_by(order).limit(most)))
+            query = matching.where(window.condition(selection)).order_by(order).limit(most)
+            ids = list(connection.scalars(query))
         reached = ids[-1] if len(ids) == most else edge
         span = Span(reached + 1, span.last) if oldest_first else Span(span.first, reached - 1)
         yield ids, span
@@ -94,6 +95,11 @@ def _window_edge(connection: Connection, selection: Selection, span: Span, oldes
     if selection.status is None:
         return span.first + WINDOW if oldest_first else span.last - WINDOW
     # The index on the status skips all other rows, so only those that have it count.
-    query = select(events.c.id).where(events.c.status == selection.status, span.condition())
-    order = events.c.id if oldest_first else events.c.id.desc()
-    return connection.scalar(query.order_by(order).offset(WINDOW).limit(1)) or far_end
+    table = selection.table
+    query = select(table.c.id).where(table.c.status == selection.status, span.condition(selection))
+    edge = connection.scalar(query.order_by(_order(selection, oldest_first)).offset(WINDOW).limit(1))
+    return edge or far_end
+
+
+def _order(selection: Selection, oldest_first: bool) -> ColumnElement[int]:
+    return selection.table.c.id if oldest_first else selection.table.c.id.desc()

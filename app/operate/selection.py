@@ -1,31 +1,42 @@
-"""Which events a listing or a bulk action is about."""
+"""Which events, or forwards, a listing or a bulk action is about."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import ClassVar
 
-from sqlalchemy import ColumnElement, Text, and_, func, select, true
+from sqlalchemy import ColumnElement, FromClause, Select, Table, Text, and_, func, select, true
 
 from app.operate.errors import Impossible, NotFound
 from app.operate.substrings import position
 from app.storage.database import Database
-from app.storage.tables import events
+from app.storage.tables import events, forwards
 from app.text.documents import Malformed, parse_time
 from app.text.safety import storable
 
 _PAGE = 500
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
 
-_ERROR = func.replace(func.substr(events.c.last_error, 1, 100), "\n", ":", type_=Text) + ":"
-# Why an event is held: the reason for its quarantine, or its error up to the first colon.
-CAUSE = func.coalesce(
-    events.c.reason, func.nullif(func.substr(_ERROR, 1, position(_ERROR, ":") - 1), ""), events.c.status
-)
+
+def _up_to_colon(error: ColumnElement[str]) -> ColumnElement[str]:
+    line = func.replace(func.substr(error, 1, 100), "\n", ":", type_=Text) + ":"
+    return func.nullif(func.substr(line, 1, position(line, ":") - 1), "")
 
 
 @dataclass(frozen=True)
 class Selection:
+    noun: ClassVar[str] = "event"
+    # The table whose rows are chosen, and all that the conditions may read.
+    table: ClassVar[Table] = events
+    joined: ClassVar[FromClause] = events
+    # The table's IDs rise with it.
+    arrival: ClassVar[ColumnElement[datetime]] = events.c.received_at
+    # Why a row is held: the reason for its quarantine, or its error up to the first colon.
+    held_for: ClassVar[ColumnElement[str]] = func.coalesce(
+        events.c.reason, _up_to_colon(events.c.last_error), events.c.status
+    )
+
     source: str | None = None
     status: str | None = None
     # `*` stands for any run of characters.
@@ -42,17 +53,19 @@ class Selection:
     def condition(self) -> ColumnElement[bool]:
         conditions = [
             events.c[name] == storable(value)
-            for name in ("source", "status", "event_id", "resource_id")
+            for name in ("source", "event_id", "resource_id")
             if (value := getattr(self, name)) is not None
         ]
+        if self.status is not None:
+            conditions.append(self.table.c.status == storable(self.status))
         if self.event_type is not None:
             conditions.append(_matches(storable(self.event_type)))
         if self.since:
-            conditions.append(events.c.received_at >= self.since)
+            conditions.append(self.arrival >= self.since)
         if self.until:
-            conditions.append(events.c.received_at < self.until)
+            conditions.append(self.arrival < self.until)
         if self.cause is not None:
-            conditions.append(CAUSE.in_([storable(self.cause)]))
+            conditions.append(self.held_for == storable(self.cause))
         if self.any_id is not None:
             wanted = storable(self.any_id)
             conditions.append((events.c.event_id == wanted) | (events.c.resource_id == wanted))
@@ -61,6 +74,33 @@ class Selection:
     @property
     def names_an_id(self) -> bool:
         return (self.event_id, self.resource_id, self.any_id) != (None, None, None)
+
+    @property
+    def is_everything(self) -> bool:
+        return self == type(self)()
+
+    @classmethod
+    def ids(cls) -> Select[int]:
+        return select(cls.table.c.id).select_from(cls.joined)
+
+
+@dataclass(frozen=True)
+class ForwardSelection(Selection):
+    """The status, the cause and the times are the forward's own; the other filters are on its event."""
+
+    noun = "forward"
+    table = forwards
+    # An outer join, which the databases skip when no condition reads the event.
+    joined = forwards.outerjoin(events, events.c.id == forwards.c.event)
+    arrival = forwards.c.queued_at
+    held_for = func.coalesce(_up_to_colon(forwards.c.last_error), forwards.c.status)
+
+    destination: str | None = None
+
+    def condition(self) -> ColumnElement[bool]:
+        if self.destination is None:
+            return super().condition()
+        return super().condition() & (forwards.c.destination == storable(self.destination))
 
 
 def _matches(pattern: str) -> ColumnElement[bool]:
@@ -95,24 +135,31 @@ def find_event(database: Database, event_id: str, source: str | None = None) -> 
     return int(found[0].id)
 
 
-def count(database: Database, condition: ColumnElement[bool], most: int | None = None) -> int:
-    matching = select(events.c.id).where(condition).limit(most).subquery()
+def count(
+    database: Database,
+    condition: ColumnElement[bool],
+    most: int | None = None,
+    of: type[Selection] = Selection,
+) -> int:
+    matching = of.ids().where(condition).limit(most).subquery()
     with database.connect() as connection:
         return connection.execute(select(func.count()).select_from(matching)).scalar_one()
 
 
-def newest_id(database: Database) -> int:
+def newest_id(database: Database, of: type[Selection] = Selection) -> int:
     with database.connect() as connection:
-        return connection.scalar(select(func.max(events.c.id))) or 0
+        return connection.scalar(select(func.max(of.table.c.id))) or 0
 
 
-def pages(database: Database, condition: ColumnElement[bool]) -> Iterator[list[int]]:
-    """Row IDs, oldest first, in constant memory. Events that arrive meanwhile are left out."""
-    newest, last = newest_id(database), 0
+def pages(
+    database: Database, condition: ColumnElement[bool], of: type[Selection] = Selection
+) -> Iterator[list[int]]:
+    """Row IDs, oldest first, in constant memory. Rows that are made meanwhile are left out."""
+    key, newest, last = of.table.c.id, newest_id(database, of), 0
     while True:
-        query = select(events.c.id).where(condition, events.c.id > last, events.c.id <= newest)
+        query = of.ids().where(condition, key > last, key <= newest)
         with database.connect() as connection:
-            page = list(connection.scalars(query.order_by(events.c.id).limit(_PAGE)))
+            page = list(connection.scalars(query.order_by(key).limit(_PAGE)))
         if not page:
             return
         yield page

@@ -5,6 +5,9 @@ import json
 import re
 from decimal import Decimal
 
+from jsonschema import Draft202012Validator
+from prometheus_client.parser import text_string_to_metric_families
+
 from app.telemetry import tally
 from tests.support.site import ADMIN_TOKEN
 
@@ -38,6 +41,24 @@ def mend(site):
     (site.folder / "mended").touch()
 
 
+def check_answer(description, operation, answer):
+    schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
+    Draft202012Validator(description | schema).validate(answer)
+
+
+def samples(metrics):
+    return {
+        (sample.name, *sample.labels.values()): sample.value
+        for family in text_string_to_metric_families(metrics)
+        for sample in family.samples
+    }
+
+
+def words(page):
+    """What a page says, without its markup."""
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", page)).split())
+
+
 class Operator:
     def __init__(self, site):
         self._site = site
@@ -57,8 +78,7 @@ class Operator:
         return answer.json
 
     def text(self, path, status=200, /, **query):
-        """What a page says, without its markup."""
-        return " ".join(html.unescape(re.sub(r"<[^>]*>", "", self.get(path, status, **query).text)).split())
+        return words(self.get(path, status, **query).text)
 
     def event_page(self, event_id):
         [(row,)] = self._site.sql("SELECT id FROM webhook_events WHERE event_id = :id", id=event_id)

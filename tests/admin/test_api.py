@@ -4,12 +4,11 @@ import re
 from urllib.parse import quote
 
 import pytest
-from jsonschema import Draft202012Validator
 from openapi_spec_validator import validate
 
 from app.operate import queue
 from app.web.admin import courtesy
-from tests.admin.shop import BEARER, mend
+from tests.admin.shop import BEARER, check_answer, mend
 from tests.support.sender import envelope, sign
 
 AWKWARD_IDS = ["a/b", "/a//b/", "a/replay", "replay", "a b?c#d%2F", "é\n😀", "<b>x</b>"]
@@ -27,7 +26,8 @@ def test_the_description_is_valid_and_every_answer_fits_it(site, operator):
     checked = 0
     for path, methods in description["paths"].items():
         for method, operation in methods.items():
-            if "forward" in path or "destination" in path:
+            # test_forwards.py checks these.
+            if path.startswith(("/api/forwards", "/api/destinations")):
                 continue
             checked += 1
             site.send(f"e{checked}", data={"raise": "KeyError"})
@@ -35,8 +35,7 @@ def test_the_description_is_valid_and_every_answer_fits_it(site, operator):
             url = path.format(source="pay", event_id=f"e{checked}", resource_id="r1")
             body = {"status": "dead"} if re.fullmatch(r"/api/events/\w+", path) else {}
             answer = operator.get(url).json if method == "get" else operator.act(url, **body)
-            schema = operation["responses"]["200"]["content"]["application/json"]["schema"]
-            Draft202012Validator(description | schema).validate(answer)
+            check_answer(description, operation, answer)
             site.cli("resume", "pay")
     assert checked >= 12
 
@@ -125,7 +124,7 @@ def test_a_cause_is_replayed_in_parts_and_only_as_previewed(site, operator, monk
         site.send(f"e{number}", resource_id=f"r{number}", data={"raise": error})
     site.send("odd", spec_version="1999")
     site.settle()
-    causes = [(each["cause"], each["events"]) for each in operator.read("/api/queue")["causes"]]
+    causes = [(each["cause"], each["count"]) for each in operator.read("/api/queue")["events"]]
     assert causes == [("KeyError", 5), ("OSError", 1), ("unknown_version", 1)]
 
     answer = operator.act("/api/events/replay", cause="KeyError", dry_run=True)

@@ -118,7 +118,7 @@ def test_the_live_tail_the_keyboard_the_resource_page_and_a_phone(tab):
         "/events/5",
         f"/resources/pay?id={order}",
         "/queue",
-        "/queue/replay?status=dead",
+        "/events/replay?status=dead",
     ):
         tab.open(f"/inbox{path}")
         assert tab.browser.execute_script("return document.documentElement.scrollWidth") <= 360, path

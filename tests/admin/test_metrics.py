@@ -4,16 +4,16 @@ import json
 import re
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.admin.promtool import promtool
-from tests.admin.shop import BEARER
+from tests.admin.shop import BEARER, samples
 from tests.support.programs import ROOT
 from tests.support.sender import envelope, sign
 from tests.support.waiting import free_port
 
 RULES = ROOT / "docs" / "alerts.yml"
 PAY = {"source": "pay"}
+ERP = {"destination": "erp"}
 # For each alert: its labels, and series with their values when all is well and when it should fire.
 ALERTS = {
     "InboxDown": ({}, {'inbox_processes{role="web"}': ("1x30", "1 stale")}),
@@ -50,6 +50,21 @@ ALERTS = {
         PAY | {"status": "dead"},
         {'inbox_events{source="pay",status="dead"}': ("0x30", "1x30")},
     ),
+    "InboxDestinationDown": (
+        ERP,
+        {
+            'inbox_destination_breaker_open{destination="erp"}': ("0x17 1x12", "1x30"),
+            'inbox_destination_paused{destination="erp"}': ("0x30", "0x30"),
+        },
+    ),
+    "InboxForwardsStuck": (
+        ERP,
+        {'inbox_destination_oldest_waiting_seconds{destination="erp"}': ("0+30x30", "600+60x30")},
+    ),
+    "InboxForwardsDead": (
+        ERP,
+        {'inbox_destination_forwards{destination="erp",status="dead"}': ("0x30", "1x30")},
+    ),
     "InboxAcknowledgementsSlow": (
         {},
         {
@@ -63,14 +78,6 @@ ALERTS = {
         {'inbox_keys_expiry_timestamp_seconds{source="pay"}': ("9000000x30", "90000x30")},
     ),
 }
-
-
-def samples(text):
-    return {
-        (sample.name, *sample.labels.values()): sample.value
-        for family in text_string_to_metric_families(text)
-        for sample in family.samples
-    }
 
 
 def test_what_happens_is_counted(site, operator):

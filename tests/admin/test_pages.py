@@ -72,7 +72,7 @@ def test_a_senders_text_stays_text_and_nothing_is_inline(site, operator):
         (operator.event_page("e1"), {}),
         ("/inbox/resources/pay", {"id": MARKUP}),
         ("/inbox/queue", {}),
-        ("/inbox/queue/replay", {"type": MARKUP}),
+        ("/inbox/events/replay", {"type": MARKUP}),
     ]:
         page = operator.get(path, **query)
         assert "&lt;script&gt;" in page.text

@@ -57,7 +57,7 @@ def test_small_windows_find_what_one_query_would(inbox, monkeypatch):
         while pages[-1].next_cursor is not None:
             pages.append(listing.page(inbox, selection, 100, pages[-1].next_cursor))
         assert len(pages) > 2
-        assert numbers(page.events for page in pages) == wanted[::-1]
+        assert numbers(page.records for page in pages) == wanted[::-1]
         assert numbers(listing.every(inbox, selection, oldest_first=True)) == wanted
         assert numbers(listing.every(inbox, selection, limit=2)) == wanted[::-1][:2]
     assert listing.page(inbox, Selection("none"), 100).searched_to > START + timedelta(seconds=2600)

@@ -7,9 +7,9 @@ from flask import request
 from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
 from app.operate.scan import EVERYTHING, Span
-from app.operate.selection import Selection, parse_moment
+from app.operate.selection import ForwardSelection, Selection, parse_moment
 from app.operate.traffic import Period
-from app.storage.tables import Status
+from app.storage.tables import ForwardStatus, Status
 from app.text.schema import Table
 
 T = TypeVar("T", bound=Table)
@@ -21,30 +21,42 @@ Moment = Annotated[
 ]
 
 
-class Filters(Table):
+class _Filters(Table):
     source: Words | None = None
-    status: Status | None = None
     type: Words | None = Field(None, description="An event type; `*` is a wildcard.")
     event_id: Words | None = None
     resource_id: Words | None = None
     q: Words | None = Field(None, description="An event's ID or a resource's.")
     cause: Words | None = Field(None, description="A cause, as the queue gives it.")
-    since: Moment | None = Field(None, description="Received from this RFC 3339 time, or age: 15m, 2h, 7d.")
-    until: Moment | None = Field(None, description="Received before this time or age.")
+    since: Moment | None = Field(None, description="Arrived from this RFC 3339 time, or age: 15m, 2h, 7d.")
+    until: Moment | None = Field(None, description="Arrived before this time or age.")
+
+    @property
+    def _shared(self) -> dict[str, Any]:
+        names = ("source", "event_id", "resource_id", "since", "until", "cause")
+        return {name: getattr(self, name) for name in names} | {"event_type": self.type, "any_id": self.q}
 
     @property
     def selection(self) -> Selection:
-        return Selection(
-            source=self.source,
-            status=self.status and self.status.value,
-            event_type=self.type,
-            event_id=self.event_id,
-            resource_id=self.resource_id,
-            since=self.since,
-            until=self.until,
-            cause=self.cause,
-            any_id=self.q,
-        )
+        raise NotImplementedError
+
+
+class Filters(_Filters):
+    status: Status | None = None
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(status=self.status and self.status.value, **self._shared)
+
+
+class ForwardFilters(_Filters):
+    destination: Words | None = None
+    status: ForwardStatus | None = None
+
+    @property
+    def selection(self) -> Selection:
+        status = self.status and self.status.value
+        return ForwardSelection(destination=self.destination, status=status, **self._shared)
 
 
 class Paging(Table):
@@ -56,19 +68,23 @@ class Listing(Paging, Filters):
     text: Words | None = Field(None, description="Text in the redacted payload. Case matters.")
 
 
+class ForwardListing(Paging, ForwardFilters):
+    pass
+
+
 class Replay(Table):
     force: bool = Field(False, description="Also run handlers that have succeeded, except `first` ones.")
 
 
-class Bulk(Filters):
-    dry_run: bool = Field(False, description="Only count the events, and give a cursor that holds just them.")
+class Bulk(_Filters):
+    dry_run: bool = Field(False, description="Only count them, and give a cursor that holds just them.")
     cursor: str | None = Field(
         None, pattern=r"^[0-9]{1,18}-[0-9]{1,18}$", description="The `next_cursor` of the answer before."
     )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.selection == Selection():
+        if self.selection.is_everything:
             raise ValueError("give a filter, such as the status dead")
         return self
 
@@ -77,7 +93,15 @@ class Bulk(Filters):
         return Span(*map(int, self.cursor.split("-"))) if self.cursor else EVERYTHING
 
 
-class BulkReplay(Bulk, Replay):
+class EventBulk(Bulk, Filters):
+    pass
+
+
+class BulkReplay(EventBulk, Replay):
+    pass
+
+
+class ForwardBulk(Bulk, ForwardFilters):
     pass
 
 

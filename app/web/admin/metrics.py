@@ -1,6 +1,6 @@
 """/metrics. Every figure is read from the database, so any process gives those of the whole deployment."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate, product
 
@@ -10,7 +10,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
-from app.operate import refusals, stats, traffic
+from app.operate import forwards, refusals, stats, traffic
+from app.operate.events import Record
 from app.operate.overview import last_expiry
 from app.telemetry.tally import BUCKET_LABELS
 from app.web.admin.courtesy import inbox
@@ -44,6 +45,12 @@ _COUNTERS = (
     ),
     _Counter("handler_failures", "Attempts that failed.", ("source", "event_type")),
     _Counter("passed_over", "`first` handlers that a greater event shut out.", ("source", "handler")),
+    _Counter(
+        "forwards",
+        "How attempts to forward an event ended.",
+        ("destination", "result"),
+        ("delivered", "failed", "dead"),
+    ),
     _Counter("failed_publishes", "Times that the relay could not reach the broker."),
     _Counter("admin_failures", "Wrong admin tokens."),
 )
@@ -54,7 +61,13 @@ _REFUSALS = (
 _HISTOGRAMS = {
     "acknowledgement_seconds": "From a request's start to its commit.",
     "processing_seconds": "From an event's arrival to its being done.",
+    "forward_seconds": "From the start of a request to a destination to its answer.",
 }
+_DESTINATION_GAUGES: tuple[tuple[str, str, Callable[[Record], float]], ...] = (
+    ("oldest_waiting_seconds", "The longest wait of a forward.", lambda each: each["oldest_waiting_seconds"]),
+    ("breaker_open", "1 until a delivery succeeds again.", lambda each: each["breaker"] != "closed"),
+    ("paused", "1 while the destination is paused.", lambda each: each["paused"]),
+)
 
 
 @blueprint.get("/metrics")
@@ -68,8 +81,10 @@ class _Deployment(Collector):
         with inbox.database.connect() as connection:
             totals, processes = traffic.totals(connection), stats.processes(connection)
             sources = stats.by_source(connection, list(configured))
+        destinations = forwards.destinations(inbox)
+        known = {"source": list(configured), "destination": [each["destination"] for each in destinations]}
         for counter in _COUNTERS:
-            zeros = product(configured, counter.expected) if counter.labels else [("", "")]
+            zeros = product(known[counter.labels[0]], counter.expected) if counter.labels else [("", "")]
             yield _counter(counter, dict.fromkeys(zeros, 0.0) | totals[counter.name])
         for name, help, reasons in _REFUSALS:
             counts: Counts = {
@@ -97,6 +112,18 @@ class _Deployment(Collector):
         yield _gauge(
             "keys_expiry_timestamp_seconds", "When the source's last key expires.", ("source",), expiries
         )
+        yield from _destination_gauges(destinations)
+
+
+def _destination_gauges(destinations: list[Record]) -> Iterator[Metric]:
+    by_status = [
+        (each["destination"], status, each[status])
+        for each, status in product(destinations, ("waiting", "failed", "dead"))
+    ]
+    yield _gauge("destination_forwards", "Undelivered forwards.", ("destination", "status"), by_status)
+    for name, help, read in _DESTINATION_GAUGES:
+        samples = ((each["destination"], read(each)) for each in destinations)
+        yield _gauge(f"destination_{name}", help, ("destination",), samples)
 
 
 def _counter(counter: _Counter, counts: Counts) -> Metric:

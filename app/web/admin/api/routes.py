@@ -6,8 +6,9 @@ from typing import Any
 
 from flask import Blueprint, Response, g
 
-from app.operate import actions, listing, queue, resources, stats
+from app.operate import actions, forwards, listing, queue, resources, stats
 from app.operate.events import Record
+from app.operate.kinds import Verb
 from app.operate.overview import overview
 from app.operate.selection import find_event
 from app.text.documents import dump_json
@@ -21,6 +22,7 @@ View = Callable[..., Record]
 blueprint = Blueprint("api", __name__, url_prefix="/api")
 _operations: list[Operation] = []
 _EVENT = "/events/<source>/<anything:event_id>"
+_FORWARD = "/forwards/<destination>/<source>/<anything:event_id>"
 
 
 def as_json(value: Any) -> Response:
@@ -53,12 +55,17 @@ def openapi() -> Response:
 def list_events(asked: inputs.Listing) -> Record:
     """List events, newest first. A page may be short or empty and still have a `next_cursor`."""
     page = listing.page(inbox, asked.selection, asked.limit, asked.cursor, asked.text, courtesy.LARGEST_BODY)
-    return vars(page) | {"next_cursor": None if page.next_cursor is None else str(page.next_cursor)}
+    return {"events": page.records, **_paging(page), "unsearched": page.unsearched}
+
+
+def _paging(page: listing.Page) -> Record:
+    cursor = None if page.next_cursor is None else str(page.next_cursor)
+    return {"next_cursor": cursor, "searched_to": page.searched_to}
 
 
 @operation("GET", _EVENT, "Event")
 def show_event(source: str, event_id: str) -> Record:
-    """Show an event: its receipt, attempts and redacted payload."""
+    """Show an event: its receipt, attempts, forwards and redacted payload."""
     return courtesy.show(find_event(inbox.database, event_id, source))
 
 
@@ -82,13 +89,13 @@ def replay_events(asked: inputs.BulkReplay) -> Record:
     return _in_bulk("replay", asked, asked.force)
 
 
-@operation("POST", "/events/discard", "Progress", inputs.Bulk)
-def discard_events(asked: inputs.Bulk) -> Record:
+@operation("POST", "/events/discard", "Progress", inputs.EventBulk)
+def discard_events(asked: inputs.EventBulk) -> Record:
     """Discard the dead and quarantined events that match. Repeat with `next_cursor` until it is null."""
-    return _in_bulk("discard", asked, False)
+    return _in_bulk("discard", asked)
 
 
-def _in_bulk(verb: queue.Verb, asked: inputs.Bulk, force: bool) -> Record:
+def _in_bulk(verb: Verb, asked: inputs.Bulk, force: bool = False) -> Record:
     if asked.dry_run:
         preview = queue.preview(inbox.database, verb, asked.selection)
         count, rest = preview.total, preview.span
@@ -105,8 +112,8 @@ def show_resource(asked: inputs.History, source: str, resource_id: str) -> Recor
 
 @operation("GET", "/queue", "Queue")
 def show_queue() -> Record:
-    """Group the dead and quarantined events by cause."""
-    return {"causes": queue.causes(inbox.database)}
+    """Group the dead and quarantined events, and the dead forwards, by cause."""
+    return {"events": queue.causes(inbox.database), "forwards": queue.forward_causes(inbox.database)}
 
 
 @operation("GET", "/stats", "Stats")
@@ -132,4 +139,58 @@ def pause_source(source: str) -> Record:
 def resume_source(source: str) -> Record:
     """Process a paused source's events again."""
     actions.resume(inbox, source)
+    return {"paused": False}
+
+
+@operation("GET", "/forwards", "ForwardPage", inputs.ForwardListing)
+def list_forwards(asked: inputs.ForwardListing) -> Record:
+    """List forwards with their attempts, newest first. A page may be short and still have a `next_cursor`."""
+    page = listing.page(inbox, asked.selection, asked.limit, asked.cursor)
+    return {"forwards": page.records, **_paging(page)}
+
+
+@operation("POST", f"{_FORWARD}/replay", "Replayed")
+def replay_forward(destination: str, source: str, event_id: str) -> Record:
+    """Send an event to a destination again. `queued` is false if it was on its way anyway."""
+    row = find_event(inbox.database, event_id, source)
+    return {"queued": forwards.replay_one(inbox.database, destination, row, g.operator)}
+
+
+@operation("POST", f"{_FORWARD}/discard", "Discarded")
+def discard_forward(destination: str, source: str, event_id: str) -> Record:
+    """Give up on a dead forward."""
+    row = find_event(inbox.database, event_id, source)
+    forwards.discard_one(inbox.database, destination, row, g.operator)
+    return {"discarded": True}
+
+
+@operation("POST", "/forwards/replay", "Progress", inputs.ForwardBulk)
+def replay_forwards(asked: inputs.ForwardBulk) -> Record:
+    """Resend the finished forwards that match, oldest first. Repeat with `next_cursor` until it is null."""
+    return _in_bulk("replay", asked)
+
+
+@operation("POST", "/forwards/discard", "Progress", inputs.ForwardBulk)
+def discard_forwards(asked: inputs.ForwardBulk) -> Record:
+    """Discard the dead forwards that match. Repeat with `next_cursor` until it is null."""
+    return _in_bulk("discard", asked)
+
+
+@operation("GET", "/destinations", "Destinations")
+def list_destinations() -> Record:
+    """Give each destination's backlog and breaker."""
+    return {"destinations": forwards.destinations(inbox)}
+
+
+@operation("POST", "/destinations/<destination>/pause", "Paused")
+def pause_destination(destination: str) -> Record:
+    """Hold a destination's forwards. They are still recorded, and keep their order."""
+    forwards.pause(inbox, destination, g.operator)
+    return {"paused": True}
+
+
+@operation("POST", "/destinations/<destination>/resume", "Paused")
+def resume_destination(destination: str) -> Record:
+    """Send a paused destination's forwards again."""
+    forwards.resume(inbox, destination)
     return {"paused": False}

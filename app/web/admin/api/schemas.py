@@ -3,11 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import ColumnElement, Double, Integer
+from sqlalchemy import Boolean, ColumnElement, Double, Integer
 
+from app.operate import forwards
 from app.operate.events import RECEIPT
 from app.storage.sql import Moment
-from app.storage.tables import Status, actions, attempts
+from app.storage.tables import ForwardStatus, Status, actions, attempts, forward_attempts
 
 Schema = dict[str, Any]
 
@@ -39,7 +40,7 @@ def record(**properties: Schema) -> Schema:
 
 
 def _columns(columns: Iterable[ColumnElement[Any]]) -> dict[str, Schema]:
-    kinds = {Moment: TIME, Integer: COUNT, Double: NUMBER}
+    kinds = {Moment: TIME, Integer: COUNT, Double: NUMBER, Boolean: FLAG}
     found = {}
     for column in columns:
         schema = next((schema for kind, schema in kinds.items() if isinstance(column.type, kind)), TEXT)
@@ -54,20 +55,44 @@ _RECEIPT = _columns(RECEIPT) | {
     "passed_over": array(TEXT),
 }
 _QUANTILES = record(p50=maybe(NUMBER), p99=maybe(NUMBER))
+_PAGING = {
+    "next_cursor": maybe(TEXT),
+    "searched_to": maybe(TIME) | {"description": "How far back the search came, if it stopped early."},
+}
+_CAUSE = {
+    "status": TEXT,
+    "cause": TEXT,
+    "count": COUNT,
+    "is_estimate": FLAG,
+    "first_at": TIME,
+    "last_at": TIME,
+}
+_DESTINATION = {
+    "destination": TEXT,
+    "source": maybe(TEXT) | {"description": "Null once the destination has left the configuration."},
+    "host": maybe(TEXT) | {"description": "The rest of its URL may hold a secret, and is never given."},
+    "waiting": COUNT,
+    "failed": COUNT,
+    "dead": COUNT,
+    "oldest_waiting_seconds": NUMBER,
+    "breaker": TEXT | {"enum": ["closed", "open", "probing"]},
+    "held_until": maybe(TIME) | {"description": "Set by an open breaker, or by a 429's Retry-After."},
+    "paused": FLAG,
+}
 
 SCHEMAS: dict[str, Schema] = {
     "Error": record(error=TEXT),
     "Receipt": record(**_RECEIPT),
     "EventPage": record(
         events=array(ref("Receipt")),
-        next_cursor=maybe(TEXT),
-        searched_to=maybe(TIME) | {"description": "How far back the search came, if it stopped early."},
+        **_PAGING,
         unsearched=COUNT | {"description": "Events whose payloads were too large to search for `text`."},
     ),
     "Event": record(
         **_RECEIPT,
         next_attempt_at=maybe(TIME),
         attempts=array(record(**_columns(attempts.c))),
+        forwards=array(ref("Forward")),
         actions=array(record(**_columns(actions.c))),
         pruned=FLAG,
         body_bytes=maybe(COUNT),
@@ -84,19 +109,17 @@ SCHEMAS: dict[str, Schema] = {
         ),
         history=array(record(**_RECEIPT, ranked_at=maybe(TIME), rank=maybe(COUNT))),
     ),
+    "Forward": record(
+        **_columns(forwards.COLUMNS) | {"status": TEXT | {"enum": list(ForwardStatus)}},
+        event=COUNT | {"description": "The `id` of its event's receipt."},
+        next_attempt_at=maybe(TIME),
+        attempts=array(record(**_columns(each for each in forward_attempts.c if each.name != "destination"))),
+    ),
+    "ForwardPage": record(forwards=array(ref("Forward")), **_PAGING),
+    "Destinations": record(destinations=array(record(**_DESTINATION))),
     "Queue": record(
-        causes=array(
-            record(
-                source=TEXT,
-                status=TEXT,
-                cause=TEXT,
-                events=COUNT,
-                is_estimate=FLAG,
-                first_received_at=TIME,
-                last_received_at=TIME,
-                example=ref("Receipt"),
-            )
-        )
+        events=array(record(source=TEXT, **_CAUSE, example=ref("Receipt"))),
+        forwards=array(record(destination=TEXT, **_CAUSE, example=ref("Forward"))),
     ),
     "Stats": record(events=mapping(COUNT), oldest_unprocessed_seconds=NUMBER, paused=array(TEXT)),
     "Overview": record(
@@ -111,8 +134,10 @@ SCHEMAS: dict[str, Schema] = {
         times=array(TIME),
         deliveries=mapping(array(COUNT)),
         outcomes=mapping(array(COUNT)),
+        forwards=mapping(array(COUNT)),
         acknowledgement_seconds=_QUANTILES,
         processing_seconds=_QUANTILES,
+        forward_seconds=_QUANTILES,
         recent_failed_publishes=COUNT,
         processes=mapping(COUNT),
         sources=array(
@@ -131,6 +156,7 @@ SCHEMAS: dict[str, Schema] = {
                 oldest_untried_seconds=NUMBER,
             )
         ),
+        destinations=array(record(**_DESTINATION, delivered=array(COUNT))),
         refusals=array(
             record(source=maybe(TEXT), reason=TEXT, count=COUNT, recent=COUNT, last_at=TIME, fix=TEXT)
         ),

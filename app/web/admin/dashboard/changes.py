@@ -7,17 +7,21 @@ from flask.typing import ResponseReturnValue
 from werkzeug.exceptions import TooManyRequests
 from werkzeug.wrappers import Response
 
-from app.operate import actions, events, queue
+from app.operate import actions, events, forwards, queue
+from app.operate.kinds import Verb
 from app.web.admin import access, inputs
 from app.web.admin.courtesy import inbox
 from app.web.admin.dashboard.pages import EVENT, blueprint
 
+_BULK = "/<any(event, forward):noun>s/<any(replay, discard):verb>"
 _MOST_PREVIEWED = 20_000
 # The cookie holds only a key, so that nobody can put words on a page.
 _NOTICE_COOKIE = "inbox_notice"
 _NOTICES = {
     "replayed": "Queued for replay.",
     "waiting": "It was waiting for a worker already.",
+    "resent": "Queued to be sent again.",
+    "under way": "It was on its way already.",
     "discarded": "Discarded. It can still be replayed.",
     "paused": "Paused. Nothing is lost meanwhile.",
     "resumed": "Resumed.",
@@ -75,24 +79,52 @@ def resume(source: str) -> Response:
     return done("resumed", "dashboard.overview")
 
 
-@blueprint.get("/queue/<any(replay, discard):verb>")
-def preview(verb: queue.Verb) -> str:
-    asked = inputs.from_query(inputs.Bulk)
+@blueprint.post(f"{EVENT}/forwards/<destination>/replay")
+def replay_forward(row: int, destination: str) -> Response:
+    queued = forwards.replay_one(inbox.database, destination, row, g.operator)
+    return done("resent" if queued else "under way", "dashboard.event", row=row)
+
+
+@blueprint.post(f"{EVENT}/forwards/<destination>/discard")
+def discard_forward(row: int, destination: str) -> Response:
+    forwards.discard_one(inbox.database, destination, row, g.operator)
+    return done("discarded", "dashboard.event", row=row)
+
+
+@blueprint.post("/destinations/<destination>/pause")
+def pause_destination(destination: str) -> Response:
+    forwards.pause(inbox, destination, g.operator)
+    return done("paused", "dashboard.overview")
+
+
+@blueprint.post("/destinations/<destination>/resume")
+def resume_destination(destination: str) -> Response:
+    forwards.resume(inbox, destination)
+    return done("resumed", "dashboard.overview")
+
+
+@blueprint.get(_BULK)
+def preview(noun: str, verb: Verb) -> str:
+    asked = inputs.from_query(inputs.EventBulk if noun == "event" else inputs.ForwardBulk)
     found = queue.preview(inbox.database, verb, asked.selection, _MOST_PREVIEWED)
     # An age such as 1h must mean the same moment when the form comes back.
     filters = asked.model_dump(mode="json", exclude_none=True, exclude={"dry_run", "cursor"})
     cursor = inputs.span_cursor(found.span)
-    return render_template("preview.html", verb=verb, preview=found, filters=filters, cursor=cursor)
+    return render_template(
+        "preview.html", noun=noun, verb=verb, preview=found, filters=filters, cursor=cursor
+    )
 
 
-@blueprint.post("/queue/<any(replay, discard):verb>")
-def in_bulk(verb: queue.Verb) -> str:
+@blueprint.post(_BULK)
+def in_bulk(noun: str, verb: Verb) -> str:
     """Each request does a part, and answers with the form for the next."""
     fields = inputs.filled(request.form, "csrf_token", "done", "total")
-    asked = inputs.BulkReplay.model_validate(fields)
-    count, rest = queue.act(inbox.database, verb, asked.selection, asked.span, g.operator, asked.force)
+    asked = (inputs.BulkReplay if noun == "event" else inputs.ForwardBulk).model_validate(fields)
+    force = isinstance(asked, inputs.Replay) and asked.force
+    count, rest = queue.act(inbox.database, verb, asked.selection, asked.span, g.operator, force)
     return render_template(
         "progress.html",
+        noun=noun,
         verb=verb,
         done=request.form.get("done", 0, int) + count,
         total=request.form.get("total", 0, int),

@@ -9,7 +9,7 @@ from flask import Blueprint, Response, g, render_template, request, send_from_di
 from app.operate import events, listing, queue, resources
 from app.operate.overview import overview as read_overview
 from app.operate.traffic import PERIODS
-from app.storage.tables import Status
+from app.storage.tables import ForwardStatus, Status
 from app.text.documents import dump_json
 from app.web.admin import courtesy, inputs
 from app.web.admin.courtesy import inbox
@@ -40,6 +40,17 @@ def event_list() -> str:
         filters=inputs.filled(request.args, "cursor", "limit"),
         sources=list(inbox.config_without_secrets.sources),
         statuses=list(Status),
+    )
+
+
+@blueprint.get("/forwards")
+def forward_list() -> str:
+    asked = inputs.from_query(inputs.ForwardListing)
+    return render_template(
+        "forwards.html",
+        page=listing.page(inbox, asked.selection, asked.limit, asked.cursor),
+        filters=inputs.filled(request.args, "cursor", "limit"),
+        statuses=list(ForwardStatus),
     )
 
 
@@ -74,7 +85,8 @@ def resource(source: str) -> str:
 
 @blueprint.get("/queue")
 def held() -> str:
-    return render_template("queue.html", causes=queue.causes(inbox.database))
+    causes = {"event": queue.causes(inbox.database), "forward": queue.forward_causes(inbox.database)}
+    return render_template("queue.html", causes=causes)
 
 
 @blueprint.get("/static/<name>")
@@ -90,6 +102,11 @@ def asset(name: str) -> str:
 @cache
 def _version(name: str) -> int:
     return zlib.crc32((_STATIC / name).read_bytes())
+
+
+@blueprint.app_template_global()
+def destination_names() -> list[str]:
+    return list(inbox.config_without_secrets.settings.destinations)
 
 
 @blueprint.app_template_global()

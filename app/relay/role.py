@@ -8,10 +8,12 @@ from app.inbox import Inbox
 from app.relay.broker import Publisher
 from app.relay.relay import Relay
 from app.telemetry.pulse import Pulse
+from app.upkeep.duty import Duty
 
 
 class RelayRole:
     def __init__(self, inbox: Inbox, celery: Celery) -> None:
+        self._duties = _start_duties(inbox)
         self._relay = Relay(inbox.database, Publisher(celery), inbox.config_without_secrets.settings)
         self._pulse = Pulse(inbox.database, "relay")
         self._thread = threading.Thread(target=self._relay.run, name="relay", daemon=True)
@@ -21,4 +23,11 @@ class RelayRole:
         self._relay.stop()
         # A frozen database could hold it for ever, and an unfinished pass loses nothing.
         self._thread.join(5)
+        for duty in self._duties:
+            duty.stop()
         self._pulse.stop()
+
+
+def _start_duties(inbox: Inbox) -> list[Duty]:
+    duties: list[Duty] = []
+    return duties

@@ -1,0 +1,1 @@
+"""What keeps an inbox healthy: retention, alerts, and the checks before a release."""

@@ -80,6 +80,7 @@ def _refuse_shared_keys(sources: dict[str, Source]) -> None:
             if key.text and not key.has_expired(time.time()):
                 holders.setdefault(key.text.removeprefix("whsec_").rstrip("="), {})[source.name] = source
     for sharing in holders.values():
+        _refuse_shared_addresses(sharing)
         exposed = [
             source for source in sharing.values() if len(sharing) > 1 and not source.scheme.share_key()
         ]
@@ -90,4 +91,17 @@ def _refuse_shared_keys(sources: dict[str, Source]) -> None:
             raise ConfigError(
                 f"sources.{second}.keys: the source {first!r} has the same secret, and neither scheme "
                 "signs the route or URL, so a delivery for one would pass at the other. Give each its own."
+            )
+
+
+def _refuse_shared_addresses(sharing: dict[str, Source]) -> None:
+    """A signed address tells sources apart only if theirs differ. A copied table may have kept it."""
+    first_at: dict[str, str] = {}
+    for name, source in sharing.items():
+        setting = "endpoint_id" if source.settings.endpoint_id else "public_url"
+        address = getattr(source.settings, setting)
+        if address and first_at.setdefault(address, name) != name:
+            raise ConfigError(
+                f"sources.{name}.{setting}: the source {first_at[address]!r} has the same key and {setting}, "
+                "so a delivery for one would pass at the other. Give each its own."
             )

@@ -34,7 +34,7 @@ class Item(Struct):
     position: int | None = None
     # Of the item alone in a batch, else of the body: what a duplicate is compared by.
     content_sha256: str = ""
-    # Set where the ID isn't signed: a hash of the body, the type and the signed timestamp.
+    # Set where the signature doesn't fix the ID: a hash of what was signed, and of a type in a header.
     fingerprint: str | None = None
 
 

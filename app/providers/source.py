@@ -193,7 +193,10 @@ class Source:
         item = Item(
             event_id, event_type, resource_id, fields.read("occurred_at", parse_time, event_type), version
         )
-        if self._id_is_in_header and not self.signs_id:
+        if proof.content is not None:
+            # The signature leaves open where a field ends, so a captured body can be split into other IDs.
+            item.fingerprint = digest
+        elif self._id_is_in_header and not self.signs_id:
             item.fingerprint = _sha256(f"{digest} {proof.signed_at} {event_type}".encode())
         return item
 

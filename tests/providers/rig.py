@@ -1,9 +1,13 @@
 """Sources with throwaway keys, and deliveries signed for them."""
 
 import json
+import threading
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
+
+from werkzeug.serving import make_server
 
 from app.providers import imitation
 from app.providers.delivery import Delivery, Refused
@@ -11,6 +15,7 @@ from app.providers.keys import Key
 from app.providers.profile import built_in, built_in_names
 from app.providers.settings import SourceSettings
 from app.providers.source import Source
+from tests.support.waiting import free_port
 
 URL = "https://hooks.example.com/webhooks/pay"
 VERIFY_TOKEN = "the-verify-token"
@@ -26,6 +31,19 @@ VARIANTS = {name: {"provider": name} for name in built_in_names()} | {
     "standard_webhooks/v2a": {"provider": "standard_webhooks", "endpoint_id": "ep_1"},
     "twilio": {"provider": "twilio", "public_url": URL},
 }
+
+
+FULFIL_HOOKS = """
+from sqlalchemy import text
+
+def fulfil(event, session):
+    session.execute(text("INSERT INTO effects VALUES (:id, 'fulfil', NULL)"), {"id": event.resource_id})
+"""
+
+
+def fulfil(**filters):
+    lines = [f"{key} = {json.dumps(value)}\n" for key, value in ({"states": ["@paid"]} | filters).items()]
+    return '[handlers.fulfil]\nsource = "pay"\non = "first"\ncall = "hooks:fulfil"\n' + "".join(lines)
 
 
 def source_with(key, provider, key_id="1", verify_token=VERIFY_TOKEN, **options):
@@ -97,11 +115,13 @@ class Provider:
         return local(config=self.table(**more) + more_config, hooks=hooks, env=self.env)
 
 
-@cache
-def provider(variant):
+def new_provider(variant):
     settings = VARIANTS[variant]
     key, private_key = source_with(None, **settings).scheme.new_key()
     return Provider(settings, source_with(key, **settings), key, private_key)
+
+
+provider = cache(new_provider)
 
 
 def deliver(site, delivery, source="pay"):
@@ -112,3 +132,16 @@ def deliver(site, delivery, source="pay"):
         headers=delivery.headers,
         environ_overrides={"QUERY_STRING": delivery.query},
     )
+
+
+@contextmanager
+def serving(application):
+    """A WSGI application on loopback. Gives its URL."""
+    server = make_server("127.0.0.1", free_port(), application)
+    thread = threading.Thread(target=server.serve_forever, args=(0.01,))
+    thread.start()
+    try:
+        yield f"http://127.0.0.1:{server.port}"
+    finally:
+        server.shutdown()
+        thread.join()

@@ -59,7 +59,8 @@ class Adyen(Scheme):
         document = parse_json(delivery.body)
         for item in self._all_items(document):
             signature = encode(self._macs[key].sign(_message(item)), "base64")
-            item["additionalData"] = (item.get("additionalData") or {}) | {"hmacSignature": signature}
+            others = item["additionalData"] if isinstance(item.get("additionalData"), dict) else {}
+            item["additionalData"] = others | {"hmacSignature": signature}
         delivery.body = dump_json(document).encode()
 
 

@@ -1,4 +1,4 @@
-"""Handlers for tests. Each writes a row to `effects`, and notes its call in a file that no rollback undoes."""
+"""Handlers that write a row to `effects`, and note each call in a file that no rollback undoes."""
 
 import json
 import textwrap
@@ -82,6 +82,11 @@ def attempts(site, event_id):
         WHERE event_id = :id ORDER BY at
     """
     return site.sql(query, id=event_id)
+
+
+def try_again(site):
+    site.make_due()
+    site.settle()
 
 
 def results(site, event_id):

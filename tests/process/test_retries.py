@@ -3,9 +3,10 @@ from datetime import datetime
 import pytest
 
 from app.config.tuning import Retry
-from tests.process.scripted import acting, attempts, calls, ran, results, send_each, warm_up
+from tests.process.scripted import acting, attempts, calls, ran, results, send_each, try_again, warm_up
 
 THREE_TRIES = "[retry]\nmax_attempts = 3\nfirst_delay = 1000\n"
+ENDLESS = "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x FROM n)"
 NEEDS_ITS_ORDER = """
     if not (HERE / "order").exists():
         try:
@@ -13,11 +14,6 @@ NEEDS_ITS_ORDER = """
         except Exception:
             pass
 """
-
-
-def try_again(site):
-    site.make_due()
-    site.settle()
 
 
 def seconds_until_retry(site, event_id):
@@ -130,7 +126,13 @@ def test_a_failing_event_does_not_hold_back_its_resource(local):
         "time.sleep(600)",
         "while True: pass",
         "import socket; ends = socket.socketpair(); ends[0].recv(1)",
-        "session.execute(text('WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x FROM n) SELECT max(x) FROM n'))",
+        f"session.execute(text('{ENDLESS} SELECT max(x) FROM n'))",
+        f"""
+        try:
+            session.execute(text('{ENDLESS} INSERT INTO effects (note) SELECT x FROM n WHERE x = 0'))
+        except Exception:
+            write(event, session)
+        """,
         """
         while True:
             try:

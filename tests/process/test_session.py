@@ -168,7 +168,8 @@ def test_what_the_orm_has_pending_is_saved(among_neighbours):
 
 def test_a_constraint_that_fails_only_at_the_commit(among_neighbours):
     site = among_neighbours("""
-        session.execute(text("CREATE TABLE parts (id int PRIMARY KEY, parent int REFERENCES parts DEFERRABLE INITIALLY DEFERRED)"))
+        parent = "parent int REFERENCES parts DEFERRABLE INITIALLY DEFERRED"
+        session.execute(text(f"CREATE TABLE parts (id int PRIMARY KEY, {parent})"))
         session.execute(text("INSERT INTO parts VALUES (1, 2)"))
     """)
     assert_rolled_back(site)

@@ -69,9 +69,7 @@ def test_the_database_refuses_a_second_first(local):
     site.send("a")
     site.settle()
     with pytest.raises(IntegrityError):
-        site.sql(
-            "INSERT INTO webhook_firsts SELECT resource_id, source, lifecycle, handler, 'b' FROM webhook_firsts"
-        )
+        site.sql("INSERT INTO webhook_firsts VALUES ('r1', 'pay', 'payment', 'fulfil', 'b')")
 
 
 def test_update_is_told_of_a_tie_in_either_order(local, play):

@@ -5,12 +5,14 @@ from datetime import timedelta
 
 from app.operate.events import Record
 from app.operate.refusals import is_authentication
+from app.operate.traffic import RECENT_MINUTES
 from app.operate.wording import counted, duration
 
 # A level, and what to tell the operator.
 Finding = tuple[str, str]
 
 _LEVELS = ("fault", "warning", "ok", "idle")
+_LATELY = f"in the last {RECENT_MINUTES} min"
 _SLOW_SECONDS = 60
 _KEY_NOTICE = timedelta(days=14)
 
@@ -39,8 +41,8 @@ def _providers(overview: Record) -> Iterator[Finding]:
         if is_steady and not source["recent_deliveries"]:
             yield "warning", f"{source['name']} has sent nothing since {source['last_accepted_at']:%H:%M}."
     if recent := sum(sum(source["recent_deliveries"].values()) for source in overview["sources"]):
-        yield "ok", f"{counted(recent, 'delivery', 'deliveries')} lately."
-    yield "idle", "Nothing has arrived lately."
+        yield "ok", f"{counted(recent, 'delivery', 'deliveries')} {_LATELY}."
+    yield "idle", f"Nothing has arrived {_LATELY}."
 
 
 def _signatures(overview: Record) -> Iterator[Finding]:
@@ -63,7 +65,7 @@ def _signatures(overview: Record) -> Iterator[Finding]:
                 yield "warning", f"{name}: its last key expires in {duration(left.total_seconds())}."
             else:
                 yield "fault", f"{name}: all its keys have expired."
-    yield "idle", "Nothing to verify lately."
+    yield "idle", f"Nothing to verify {_LATELY}."
 
 
 def _queue(overview: Record) -> Iterator[Finding]:
@@ -93,20 +95,32 @@ def _handlers(overview: Record) -> Iterator[Finding]:
 
 def _destinations(overview: Record) -> Iterator[Finding]:
     for each in overview["destinations"]:
-        name, waiting = each["destination"], counted(each["waiting"] + each["failed"], "forward")
-        if each["paused"]:
-            yield "warning", f"{name} is paused, with {waiting} waiting."
-        elif each["breaker"] != "closed":
-            yield "fault", f"{name} is down: its breaker is {each['breaker']}, with {waiting} waiting."
-        elif each["held_until"]:
-            yield "warning", f"{name} has asked for a rest, with {waiting} waiting."
+        name, waiting = each["destination"], _backlog(each)
+        if finding := hindrance(each):
+            yield finding
         elif each["failed"]:
             yield "warning", f"{name}: {counted(each['failed'], 'forward')} being retried."
         elif (waited := each["oldest_waiting_seconds"]) > _SLOW_SECONDS:
-            yield _lateness(waited), f"{name}: {waiting} waiting, the oldest for {duration(waited)}."
+            yield _lateness(waited), f"{name}: {waiting}, the oldest for {duration(waited)}."
         if each["dead"]:
             yield "fault", f"{name}: {counted(each['dead'], 'forward')} dead."
-        yield "ok", "Every destination is keeping up."
+        yield "ok", "All are keeping up."
+
+
+def hindrance(destination: Record) -> Finding | None:
+    """What holds back all of a destination's forwards."""
+    name, waiting = destination["destination"], _backlog(destination)
+    if destination["paused"]:
+        return "warning", f"{name} is paused, with {waiting}."
+    if destination["breaker"] != "closed":
+        return "fault", f"{name} is down: its breaker is {destination['breaker']}, with {waiting}."
+    if destination["held_until"]:
+        return "warning", f"{name} has asked for a rest (HTTP 429), with {waiting}."
+    return None
+
+
+def _backlog(destination: Record) -> str:
+    return f"{counted(destination['waiting'] + destination['failed'], 'forward')} waiting"
 
 
 def _lateness(seconds: float) -> str:

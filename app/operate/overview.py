@@ -7,11 +7,8 @@ from app.operate import forwards, stats
 from app.operate.diagnosis import diagnose
 from app.operate.events import Record
 from app.operate.refusals import advice
-from app.operate.traffic import Period, Traffic
+from app.operate.traffic import RECENT_MINUTES, Period, Traffic
 from app.providers.source import Source
-
-# What happened within so many minutes counts as happening now.
-RECENT_MINUTES = 10
 
 
 def overview(inbox: Inbox, period: Period) -> Record:
@@ -53,7 +50,7 @@ def _source(name: str, source: Source | None, traffic: Traffic) -> Record:
         "provider": source.provider if source else None,
         "keys_expire_at": last_expiry(source) if source else None,
         "accepted": accepted,
-        "last_accepted_at": traffic.last_step(accepted),
+        "last_accepted_at": traffic.last_at("deliveries", name, "accepted"),
         "deliveries": dict(traffic.sums("deliveries", name)),
         "recent_deliveries": dict(traffic.sums("deliveries", name, RECENT_MINUTES)),
     }
@@ -81,7 +78,7 @@ def _refusals(traffic: Traffic) -> list[Record]:
                     "reason": reason,
                     "count": sum(steps),
                     "recent": recent[reason],
-                    "last_at": traffic.last_step(steps),
+                    "last_at": traffic.last_at("refusals", source, reason),
                     "fix": advice(reason),
                 }
             )

@@ -11,4 +11,4 @@ def duration(seconds: float) -> str:
     for size, unit in _UNITS:
         if seconds >= size:
             return f"{round(seconds, 1):g} s" if seconds < 10 else f"{int(seconds // size)} {unit}"
-    return f"{seconds * 1000:.3g} ms"
+    return f"{round(seconds * 1000, 1 if seconds < 0.01 else None):g} ms"

@@ -32,6 +32,10 @@ def ago(moment: datetime) -> Markup:
     return _time(moment, "just now" if abs(seconds) < 2 else f"{span} ago" if seconds > 0 else f"in {span}")
 
 
+def due(moment: datetime) -> Markup:
+    return ago(moment) if moment > datetime.now(UTC) else _time(moment, "is due")
+
+
 def _time(moment: datetime, text: str) -> Markup:
     exact = moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
     return Markup('<time datetime="{0}" title="{0}">{1}</time>').format(exact, text)

@@ -3,10 +3,13 @@
 import zlib
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from flask import Blueprint, Response, g, render_template, request, send_from_directory, url_for
+from pydantic import ValidationError
 
-from app.operate import events, listing, queue, resources
+from app.config.errors import explain
+from app.operate import diagnosis, events, forwards, listing, queue, resources
 from app.operate.overview import overview as read_overview
 from app.operate.traffic import PERIODS
 from app.storage.tables import ForwardStatus, Status
@@ -31,27 +34,31 @@ def overview() -> str:
 
 
 @blueprint.get("/events")
-def event_list() -> str:
-    asked = inputs.from_query(inputs.Listing)
-    page = listing.page(inbox, asked.selection, asked.limit, asked.cursor, asked.text, courtesy.LARGEST_BODY)
-    return render_template(
-        "events.html",
-        page=page,
-        filters=inputs.filled(request.args, "cursor", "limit"),
-        sources=list(inbox.config_without_secrets.sources),
-        statuses=list(Status),
-    )
+def event_list() -> tuple[str, int]:
+    sources = list(inbox.config_without_secrets.sources)
+    return _listing("events.html", inputs.Listing, sources=sources, statuses=list(Status))
 
 
 @blueprint.get("/forwards")
-def forward_list() -> str:
-    asked = inputs.from_query(inputs.ForwardListing)
-    return render_template(
-        "forwards.html",
-        page=listing.page(inbox, asked.selection, asked.limit, asked.cursor),
-        filters=inputs.filled(request.args, "cursor", "limit"),
-        statuses=list(ForwardStatus),
-    )
+def forward_list() -> tuple[str, int]:
+    return _listing("forwards.html", inputs.ForwardListing, statuses=list(ForwardStatus))
+
+
+def _listing(
+    template: str, model: type[inputs.Listing | inputs.ForwardListing], **choices: Any
+) -> tuple[str, int]:
+    """A mistake in a filter is shown beside the form, which keeps what was typed."""
+    page, mistake = listing.Page(), None
+    try:
+        asked: inputs.Listing | inputs.ForwardListing = inputs.from_query(model)
+    except ValidationError as error:
+        mistake = explain(error)
+    else:
+        text = asked.text if isinstance(asked, inputs.Listing) else None
+        page = listing.page(inbox, asked.selection, asked.limit, asked.cursor, text, courtesy.LARGEST_BODY)
+    filters = inputs.filled(request.args, "cursor", "limit")
+    shown = render_template(template, page=page, filters=filters, mistake=mistake, **choices)
+    return shown, 400 if mistake else 200
 
 
 @blueprint.get(EVENT)
@@ -107,6 +114,13 @@ def _version(name: str) -> int:
 @blueprint.app_template_global()
 def destination_names() -> list[str]:
     return list(inbox.config_without_secrets.settings.destinations)
+
+
+@blueprint.app_template_global()
+def hindrances() -> dict[str, diagnosis.Finding]:
+    """By destination."""
+    found = {each["destination"]: diagnosis.hindrance(each) for each in forwards.destinations(inbox)}
+    return {name: finding for name, finding in found.items() if finding}
 
 
 @blueprint.app_template_global()

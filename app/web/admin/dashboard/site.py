@@ -16,6 +16,7 @@ def install(admin: Flask) -> None:
     environment.finalize = display.harmless
     environment.filters.update(
         ago=display.ago,
+        due=display.due,
         stamp=display.stamp,
         number=display.number,
         sentence=display.sentence,

@@ -1,13 +1,15 @@
-"""serve, relay and migrate."""
+"""serve, relay, migrate and alive."""
 
 import os
 import shlex
 import signal
+import socket
 import sys
 from pathlib import Path
 
 import click
 from dotenv import dotenv_values
+from sqlalchemy import select
 
 from app.cli.options import pass_inbox
 from app.cli.send import DEFAULT_URL
@@ -15,7 +17,10 @@ from app.cli.supervisor import STOP_SIGNALS, Supervisor
 from app.config.errors import ConfigError
 from app.config.starter import write_starter
 from app.inbox import Inbox
+from app.storage.sql import after
+from app.storage.tables import heartbeats
 from app.telemetry.log import log
+from app.telemetry.pulse import HEARTBEAT_SECONDS
 from app.web.address import Address
 
 
@@ -107,4 +112,20 @@ def migrate(inbox: Inbox) -> None:
     click.echo("The database is up to date.")
 
 
-COMMANDS = (serve, relay, migrate)
+@click.command()
+@click.argument("role", type=click.Choice(["web", "relay", "worker"]))
+@pass_inbox
+def alive(inbox: Inbox, role: str) -> None:
+    """Exit 0 if ROLE is running on this host and reaches the database. For a container's health check."""
+    seconds = 4 * HEARTBEAT_SECONDS
+    beats = select(heartbeats).where(
+        heartbeats.c.role == role,
+        heartbeats.c.process.startswith(f"{socket.gethostname()}:", autoescape=True),
+        heartbeats.c.seen_at > after(-seconds),
+    )
+    with inbox.database.connect() as connection:
+        if connection.execute(beats).first() is None:
+            raise click.ClickException(f"no {role} on this host has reported in the last {seconds} s")
+
+
+COMMANDS = (serve, relay, migrate, alive)

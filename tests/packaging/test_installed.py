@@ -1,0 +1,38 @@
+from contextlib import closing
+
+import pytest
+
+from tests.roles.newcomer import Newcomer
+from tests.support.site import ADMIN_TOKEN
+
+
+@pytest.fixture(scope="module", params=["wheel", "git"])
+def programs(install, request):
+    return install(request.param)
+
+
+def test_every_file_of_the_source_is_installed(programs, source):
+    def files(root):
+        found = (path for name in ("app", "tasks", "migrations") for path in (root / name).rglob("*"))
+        return {path.relative_to(root) for path in found if path.is_file() and path.suffix != ".pyc"}
+
+    assert files(next(programs.parent.glob("lib/*/site-packages"))) == files(source)
+
+
+@pytest.mark.parametrize("command", ["flask inbox", "webhook-inbox"])
+def test_serve_works_in_an_empty_folder(programs, tmp_path, command):
+    program, *arguments = command.split()
+    with closing(Newcomer(tmp_path)) as newcomer:
+        serving = newcomer.serve(programs / program, *arguments)
+        newcomer.follow(serving)
+        assert serving.stop() == 0
+
+
+@pytest.mark.parametrize("backend", ["postgresql"])
+def test_the_production_roles_work(programs, deploy):
+    site = deploy(bin_folder=programs).up()
+    assert site.send("e1") == 202
+    assert site.wait_for("e1").outcome == "applied"
+    for path in ("/inbox", "/metrics"):
+        answer = site.http.request("GET", site.url + path, headers={"Authorization": f"Bearer {ADMIN_TOKEN}"})
+        assert answer.status == 200

@@ -15,7 +15,10 @@ from app.forward.destination import load_destinations
 from app.process.event import Event
 
 # A handler that takes longer than this on average gets a transaction to itself.
-QUICK_SECONDS = 0.01
+_QUICK_SECONDS = 0.025
+# One that takes longer than this twice running gets a message to itself too. That costs an event ten times
+# as much, so one stall of the machine or the database must not bring it about.
+_SLOW_SECONDS = 0.05
 _OUR_PACKAGES = ("app", "tasks", "migrations", "wsgi")
 
 Function = Callable[[Event, Session], object]
@@ -31,17 +34,19 @@ class Handler:
     states: dict[str, set[str]] | None
     # In this process; None until it has run.
     mean_seconds: float | None = None
+    slow_runs: int = 0
 
     @property
     def is_quick(self) -> bool:
-        return self.mean_seconds is not None and self.mean_seconds < QUICK_SECONDS
+        return self.mean_seconds is not None and self.mean_seconds < _QUICK_SECONDS
 
     @property
     def is_slow(self) -> bool:
-        return self.mean_seconds is not None and not self.is_quick
+        return self.slow_runs >= 2
 
     def took(self, seconds: float) -> None:
         self.mean_seconds = seconds if self.mean_seconds is None else 0.9 * self.mean_seconds + 0.1 * seconds
+        self.slow_runs = self.slow_runs + 1 if seconds > _SLOW_SECONDS else 0
 
     def wants(self, event_type: str, lifecycle: str | None, payload: object) -> bool:
         """The filters that don't depend on the resource's other events. Raises Malformed."""

@@ -91,7 +91,8 @@ class Job(Struct, eq=False):
 
     @property
     def runs_alone(self) -> bool:
-        return self.is_untimed or self.is_slow
+        timed = (handler for handler in self.calls if handler.mean_seconds is not None)
+        return self.is_untimed or self.needs_confirming or not all(handler.is_quick for handler in timed)
 
 
 _EVENTS = (

@@ -147,7 +147,7 @@ def blame(job: Job, settings: Settings, failure: HandlerFailed) -> Result:
         limit = f"{handler.name} ran past its time limit of {handler.settings.timeout:g} s"
         error = TimeoutError(limit).with_traceback(error.__traceback__)
     result = results.failed(job, settings.retry, error, handler.name)
-    result.retry_lane = Lane.BATCH if handler.is_quick and not failure.overran else Lane.SOLO
+    result.retry_lane = Lane.SOLO if handler.is_slow or failure.overran else Lane.BATCH
     return result
 
 

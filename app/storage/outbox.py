@@ -222,18 +222,18 @@ def retry(connection: Connection, retries: Sequence[dict[str, Any]], token: int)
     connection.execute(_RETRY, rows(retries) | {"token": token})
 
 
-_HAND_BACK = (
-    update(outbox)
-    .where(_MINE)
-    .values(published=False, claim=None, lane=bindparam("to_lane"), due_at=after(bindparam("delay")))
-)
+_HAND_BACK = update(outbox).where(_MINE).values(published=False, claim=None, lane=bindparam("to_lane"))
+_HAND_BACK_FOR_LATER = _HAND_BACK.values(due_at=after(bindparam("delay")))
+# To their old places in the queue, and not behind a whole backlog.
+_HAND_BACK_FOR_NOW = _HAND_BACK.values(due_at=outbox.c.queued_at)
 
 
 def hand_back(
     connection: Connection, events: Sequence[int], token: int, lane: Lane, delay: float, destination: str = ""
 ) -> None:
     """Gives up a claim at no cost to the rows' attempts."""
-    connection.execute(_HAND_BACK, _listing(events, destination, token=token, to_lane=lane, delay=delay))
+    statement = _HAND_BACK_FOR_LATER if delay else _HAND_BACK_FOR_NOW
+    connection.execute(statement, _listing(events, destination, token=token, to_lane=lane, delay=delay))
 
 
 _SURVIVED = update(outbox).where(_LISTED, outbox.c.crashes > 0).values(crashes=outbox.c.crashes - 1)

@@ -13,7 +13,7 @@ postgresql_only = pytest.mark.parametrize("backend", ["postgresql"])
 
 def lease(site):
     with site.inbox.database.write() as connection:
-        return [row.event for row in outbox.lease(connection, "batch", ["pay"], 200)]
+        return sorted(row.event for row in outbox.lease(connection, "batch", ["pay"], 200))
 
 
 def transactions(site):
@@ -61,6 +61,27 @@ def test_a_slow_handler_does_not_split_the_events_of_other_states(local):
     send_each(site, *"abcdefghij")
     site.settle()
     assert (ran(site), transactions(site)) == (["odd"], 2)
+
+
+@postgresql_only
+def test_one_stall_neither_scatters_a_message_nor_sends_its_rest_to_the_back(local):
+    site = local(**acting("time.sleep(0.6)"))
+    send_each(site, "odd", "a", "b")
+    message = lease(site)
+    send_each(site, "later")
+    site.worker.process(message)
+    assert site.sql("SELECT lane FROM webhook_outbox") == [("batch",)] * 3
+    with site.inbox.database.write() as connection:
+        assert sorted(row.event for row in outbox.lease(connection, "batch", ["pay"], 2)) == message[1:]
+
+
+@postgresql_only
+def test_the_events_of_a_handler_that_stays_slow_are_spread_over_the_workers(local):
+    site = local(**acting("time.sleep(0.6)"))
+    send_each(site, "odd1", "odd2", "odd3", "odd4")
+    site.worker.process(lease(site))
+    site.worker.process(lease(site))
+    assert site.sql("SELECT lane FROM webhook_outbox") == [("solo",)] * 2
 
 
 def test_a_slow_handler_is_not_interrupted_the_first_time(local):

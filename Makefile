@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint pins
+.PHONY: run test lint chaos bench pins
 
 run: .venv/run
 	@exec $(BIN)/flask inbox serve $(ARGS)
@@ -13,6 +13,18 @@ lint: .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+chaos: .venv/test
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/test build/dj-stripe/complete
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Apart, because it needs an older Stripe library than the tests do.
+build/dj-stripe/complete: benchmarks/rivals/dj-stripe.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@
 
 # Resolves setup.cfg afresh, and pins the result.
 pins:

@@ -51,10 +51,16 @@ class Postgres:
     def create_database(self):
         """Returns its URL."""
         name = f"inbox_{next(self._numbers)}"
+        self._execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def drop_database(self, url):
+        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def _execute(self, statement):
         with closing(psycopg2.connect(self.url("postgres"))) as connection:
             connection.autocommit = True
-            connection.cursor().execute(f"CREATE DATABASE {name}")
-        return self.url(name)
+            connection.cursor().execute(statement)
 
     def crash(self):
         self.process.kill()

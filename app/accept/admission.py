@@ -63,7 +63,7 @@ class Admission:
         self._owners: dict[Key, str] = {}
         self._events: dict[Key, dict[str, Any]] = {}
         self._replacements: list[dict[str, Any]] = []
-        self._fingerprints: list[dict[str, str]] = []
+        self._fingerprints: list[dict[str, Any]] = []
         self._deliveries: list[dict[str, Any]] = []
         self._unsaved: set[Key] = set()
         # Those whose receipts hold only once `write` is committed. The rest are plain duplicates.
@@ -117,6 +117,7 @@ class Admission:
             self._owners[source, item.fingerprint] = item.event_id
             self._fingerprints.append(
                 {"source": source, "fingerprint": item.fingerprint, "event_id": item.event_id}
+                | {"signed_at": arrival.verified.signed_at}
             )
             self.awaiting_commit.add(arrival)
         if key in self._unsaved:

@@ -5,7 +5,7 @@ from typing import Any
 import click
 from sqlalchemy.exc import DBAPIError
 
-from app.cli import forwards, reading, recovery, roles, send, streams
+from app.cli import forwards, reading, recovery, roles, send, streams, upkeep
 from app.config.errors import ConfigError
 from app.inbox import Inbox
 from app.operate.errors import Impossible, NotFound
@@ -37,7 +37,7 @@ class _Commands(click.Group):
 
 
 inbox_commands = _Commands("inbox", help="Run, inspect and repair the webhook inbox.")
-for module in (roles, send, reading, streams, recovery, forwards):
+for module in (roles, send, reading, streams, recovery, forwards, upkeep):
     for command in module.COMMANDS:
         inbox_commands.add_command(command)
 

@@ -8,7 +8,9 @@ from pydantic import Field, ValidationError
 
 from app.config.alerts import AlertSettings
 from app.config.errors import ConfigError, explain
+from app.config.exceptions import AcceptedGap
 from app.config.handlers import HandlerSettings
+from app.config.retention import Retention
 from app.config.sources import build_sources
 from app.config.tuning import Retry, Worker
 from app.providers.profile import Profile
@@ -25,7 +27,9 @@ class Settings(Table):
     handlers: dict[Name, HandlerSettings] = Field(default_factory=dict)
     retry: Retry = Field(default_factory=Retry)
     worker: Worker = Field(default_factory=Worker)
+    retention: Retention = Field(default_factory=Retention)
     alerts: AlertSettings | None = None
+    exceptions: list[AcceptedGap] = Field(default_factory=list)
 
     @property
     def destinations(self) -> dict[str, HandlerSettings]:
@@ -46,6 +50,8 @@ def load_config(path: Path, *, secrets: bool = True) -> Config:
         sources = build_sources(settings.sources, settings.providers, path.parent, secrets=secrets)
         for name, handler in settings.handlers.items():
             _check_handler(f"handlers.{name}", handler, sources)
+        for source in sources.values():
+            settings.retention.check_against(source)
     except FileNotFoundError:
         raise ConfigError(
             f"{path} does not exist. Set INBOX_CONFIG, or run `flask inbox serve` to get a starter."

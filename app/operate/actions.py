@@ -36,6 +36,7 @@ def replay(database: Database, ids: Sequence[int], operator: str, *, force: bool
 
 def _replay(database: Database, ids: Sequence[int], operator: str, force: bool) -> int:
     with database.write_briefly() as connection:
+        keep_bodies(connection, ids)
         query = select(events.c.id, events.c.source).where(among(events.c.id, integers(ids)), REPLAYABLE)
         chosen = {row.id: row.source for row in connection.execute(query.order_by(events.c.id))}
         if chosen:
@@ -51,12 +52,20 @@ def _replay(database: Database, ids: Sequence[int], operator: str, force: bool) 
     return len(chosen)
 
 
+def keep_bodies(connection: Connection, ids: Sequence[int]) -> None:
+    """Comes before asking whether these events have bodies, so that retention can't change the answer."""
+    theirs = deliveries.c.id.in_(select(events.c.delivery_id).where(among(events.c.id, integers(ids))))
+    connection.execute(select(deliveries.c.id).where(theirs).with_for_update(read=True, key_share=True))
+
+
 def replay_one(database: Database, event: int, operator: str, *, force: bool = False) -> bool:
     """False if it was waiting for a worker anyway."""
+    if replay(database, [event], operator, force=force):
+        return True
     with database.connect() as connection:
         if not connection.scalar(select(HAS_BODY).select_from(events).where(events.c.id == event)):
             raise Impossible("the event's body has been pruned, so it can't be replayed")
-    return bool(replay(database, [event], operator, force=force))
+    return False
 
 
 def discard(database: Database, ids: Sequence[int], operator: str) -> int:

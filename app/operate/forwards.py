@@ -106,7 +106,9 @@ def replay(database: Database, ids: Sequence[int], operator: str) -> int:
     """Sends finished forwards again, and returns how many. Each gets a new `id`, at the end of its chain."""
     chosen = among(forwards.c.id, integers(ids))
     with database.write() as connection:
-        touched = [(row.destination, row.chain) for row in connection.execute(select(forwards).where(chosen))]
+        found = connection.execute(select(forwards).where(chosen)).all()
+        actions.keep_bodies(connection, [row.event for row in found])
+        touched = [(row.destination, row.chain) for row in found]
         chains.lock(database, connection, touched)
         requeued = chains.requeue(connection, chosen & REPLAYABLE)
         chains.advance(connection, touched)

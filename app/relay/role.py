@@ -8,6 +8,7 @@ from app.inbox import Inbox
 from app.relay.broker import Publisher
 from app.relay.relay import Relay
 from app.telemetry.pulse import Pulse
+from app.upkeep import alerts, retention
 from app.upkeep.duty import Duty
 
 
@@ -29,5 +30,10 @@ class RelayRole:
 
 
 def _start_duties(inbox: Inbox) -> list[Duty]:
-    duties: list[Duty] = []
+    database, settings = inbox.database, inbox.config_without_secrets.settings
+    duties = [
+        Duty("retention", retention.EVERY_SECONDS, lambda: retention.one_pass(database, settings.retention))
+    ]
+    if settings.alerts:
+        duties.append(Duty("alerts", alerts.EVERY_SECONDS, alerts.Alerts(inbox, settings.alerts).send_due))
     return duties

@@ -66,6 +66,10 @@ class ForwardStatus(StrEnum):
 FORWARD_CHANNEL = "forward:"
 
 
+def _partial_index(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, postgresql_where=text(where), sqlite_where=text(where))
+
+
 # A request's bytes, stored once however many events they hold, and pruned before the receipts are.
 deliveries = Table(
     "webhook_deliveries",
@@ -116,6 +120,7 @@ events = Table(
     Column("previous_state", Text),
     Column("decided_by", Text),
     Index("webhook_events_identity", "event_id", "source", unique=True),
+    Index("webhook_events_delivery", "delivery_id"),
     Index("webhook_events_resource", "resource_id"),
     Index("webhook_events_status", "status", "id"),
     sqlite_autoincrement=True,
@@ -133,6 +138,9 @@ fingerprints = Table(
     Column("fingerprint", Key, primary_key=True),
     Column("source", Key, primary_key=True),
     Column("event_id", Key, nullable=False),
+    # Without a signed time, it never expires.
+    Column("signed_at", Moment),
+    _partial_index("webhook_fingerprints_age", "signed_at", where="signed_at IS NOT NULL"),
 )
 
 # Work still to do. A row is deleted by the transaction that finishes it.
@@ -174,12 +182,7 @@ resources = Table(
     # Of the rank table that chose it.
     Column("edition", BigInteger, nullable=False),
     Column("updated_at", Moment, nullable=False),
-    Index(
-        "webhook_resources_attempt",
-        "resource_attempt",
-        postgresql_where=text("resource_attempt <> ''"),
-        sqlite_where=text("resource_attempt <> ''"),
-    ),
+    _partial_index("webhook_resources_attempt", "resource_attempt", where="resource_attempt <> ''"),
 )
 
 # The `first` handlers that have run. The key is what makes a second run impossible.
@@ -228,14 +231,8 @@ forwards = Table(
     Column("queued_at", Moment, nullable=False),
     Column("finished_at", Moment),
     Index("webhook_forwards_identity", "event", "destination", unique=True),
-    Index(
-        "webhook_forwards_chain",
-        "chain",
-        "destination",
-        "id",
-        postgresql_where=text("finished_at IS NULL"),
-        sqlite_where=text("finished_at IS NULL"),
-    ),
+    _partial_index("webhook_forwards_chain", "chain", "destination", "id", where="finished_at IS NULL"),
+    _partial_index("webhook_forwards_dead", "chain", "destination", "status", where="status = 'dead'"),
     Index("webhook_forwards_status", "status", "destination", "id"),
     sqlite_autoincrement=True,
 )
@@ -310,4 +307,22 @@ heartbeats = Table(
     Column("role", Key, primary_key=True),
     Column("process", Key, primary_key=True),
     Column("seen_at", Moment, nullable=False),
+)
+
+# How far through the deliveries each stage of retention has come.
+sweeps = Table(
+    "webhook_sweeps",
+    metadata,
+    Column("stage", Key, primary_key=True),
+    Column("reached", BigInteger, nullable=False),
+)
+
+# Deliveries that a stage has passed and kept. It looks again once its horizon has run from `since`.
+holdovers = Table(
+    "webhook_holdovers",
+    metadata,
+    Column("stage", Key, primary_key=True),
+    Column("delivery_id", BigInteger, primary_key=True, autoincrement=False),
+    Column("since", Moment, nullable=False),
+    Index("webhook_holdovers_age", "stage", "since", "delivery_id"),
 )

@@ -92,6 +92,7 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("webhook_events_identity", "webhook_events", ["event_id", "source"], unique=True)
+    op.create_index("webhook_events_delivery", "webhook_events", ["delivery_id"])
     op.create_index("webhook_events_resource", "webhook_events", ["resource_id"], unique=False)
     op.create_index("webhook_events_status", "webhook_events", ["status", "id"], unique=False)
     op.create_table(
@@ -99,7 +100,15 @@ def upgrade() -> None:
         sa.Column("fingerprint", KEY, nullable=False),
         sa.Column("source", KEY, nullable=False),
         sa.Column("event_id", KEY, nullable=False),
+        sa.Column("signed_at", MOMENT, nullable=True),
         sa.PrimaryKeyConstraint("fingerprint", "source"),
+    )
+    op.create_index(
+        "webhook_fingerprints_age",
+        "webhook_fingerprints",
+        ["signed_at"],
+        postgresql_where=sa.text("signed_at IS NOT NULL"),
+        sqlite_where=sa.text("signed_at IS NOT NULL"),
     )
     op.create_table(
         "webhook_firsts",
@@ -190,6 +199,13 @@ def upgrade() -> None:
         postgresql_where=sa.text("finished_at IS NULL"),
         sqlite_where=sa.text("finished_at IS NULL"),
     )
+    op.create_index(
+        "webhook_forwards_dead",
+        "webhook_forwards",
+        ["chain", "destination", "status"],
+        postgresql_where=sa.text("status = 'dead'"),
+        sqlite_where=sa.text("status = 'dead'"),
+    )
     op.create_index("webhook_forwards_status", "webhook_forwards", ["status", "destination", "id"])
     op.create_table(
         "webhook_forward_attempts",
@@ -217,6 +233,20 @@ def upgrade() -> None:
         sa.Column("due_at", MOMENT, nullable=False),
         sa.PrimaryKeyConstraint("name"),
     )
+    op.create_table(
+        "webhook_sweeps",
+        sa.Column("stage", KEY, nullable=False),
+        sa.Column("reached", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("stage"),
+    )
+    op.create_table(
+        "webhook_holdovers",
+        sa.Column("stage", KEY, nullable=False),
+        sa.Column("delivery_id", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("since", MOMENT, nullable=False),
+        sa.PrimaryKeyConstraint("stage", "delivery_id"),
+    )
+    op.create_index("webhook_holdovers_age", "webhook_holdovers", ["stage", "since", "delivery_id"])
     op.execute(VIEW)
 
 

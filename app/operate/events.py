@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import Connection, Table, literal, select
@@ -10,7 +9,7 @@ from sqlalchemy import Connection, Table, literal, select
 from app.inbox import Inbox
 from app.operate import forwards
 from app.operate.errors import NotFound
-from app.operate.payloads import Body
+from app.operate.payloads import Bodies
 from app.storage.database import Database
 from app.storage.sql import among, integers
 from app.storage.tables import Status, actions, attempts, deliveries, events, outbox
@@ -53,7 +52,7 @@ def show(inbox: Inbox, event: int, *, reveal: bool = False, largest: int | None 
 def in_full(
     inbox: Inbox, page: Sequence[Record], *, reveal: bool = False, largest: int | None = None
 ) -> Iterator[Record]:
-    """Adds each receipt's attempts, forwards, actions, headers and payload, holding one body at a time."""
+    """Adds each receipt's attempts, forwards, actions, headers and payload."""
     ids = [receipt["id"] for receipt in page]
     with inbox.database.connect() as connection:
         tried, done_to = _by_event(connection, attempts, ids), _by_event(connection, actions, ids)
@@ -61,7 +60,7 @@ def in_full(
         is_waiting = (outbox.c.event == events.c.id) & (outbox.c.destination == "")
         query = select(events.c.id, events.c.delivery_id, outbox.c.due_at).outerjoin(outbox, is_waiting)
         stored = {row.id: row for row in connection.execute(query.where(among(events.c.id, integers(ids))))}
-    read = lru_cache(1)(lambda delivery_id, source: Body(inbox, delivery_id, source, largest))
+    bodies = Bodies(inbox, {row.delivery_id for row in stored.values()}, largest)
     for receipt in page:
         if row := stored.get(receipt["id"]):
             yield {
@@ -70,7 +69,7 @@ def in_full(
                 "attempts": tried[row.id],
                 "forwards": sent[row.id],
                 "actions": done_to[row.id],
-                **read(row.delivery_id, receipt["source"]).shown(receipt["position"], reveal),
+                **bodies.read(row.delivery_id, receipt["source"]).shown(receipt["position"], reveal),
             }
 
 

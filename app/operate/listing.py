@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice
 
 from sqlalchemy import select
 
@@ -18,8 +19,8 @@ from app.storage.tables import Status
 # After this long, a page that isn't full is given as it is, with a cursor to search on from.
 PATIENCE = 0.1
 _STEP = 250
-# At worst, each event of a step is parsed.
-_TEXT_STEP = 120
+_MOST_BODIES = 2000
+_QUICK_STEP = 0.02
 _POLL_SECONDS = 0.25
 # How long `follow` waits for a worker, so that it can tell an event's outcome.
 _SETTLE_SECONDS = 2
@@ -49,10 +50,9 @@ def page(
     span = scan.span_of(database, selection, scan.EVERYTHING if cursor is None else scan.Span(last=cursor))
     result, found = Page(), []
     # One more than asked for tells whether there is another page.
-    for ids, rest in scan.steps(database, selection, span, _TEXT_STEP if text else limit + 1):
-        matching, unsearched = containing(inbox, ids, text, largest) if text and ids else (ids, 0)
-        found += matching
-        result.unsearched += unsearched
+    for row, is_match, rest in _search(inbox, selection, span, limit + 1, text, largest):
+        found += [row] if is_match else []
+        result.unsearched += is_match is None
         if len(found) > limit:
             result.next_cursor = found[limit]
             break
@@ -61,6 +61,23 @@ def page(
             break
     result.records = kinds.read(database, selection, found[:limit])
     return result
+
+
+def _search(
+    inbox: Inbox, selection: Selection, span: scan.Span, most: int, text: str | None, largest: int | None
+) -> Iterator[tuple[int, bool | None, scan.Span | None]]:
+    """A row, whether it matches, and what is left if the search could stop there. Row 0 ends a step."""
+    while span:
+        began = time.monotonic()
+        ids, rest = next(scan.steps(inbox.database, selection, span, most))
+        if text:
+            for row, is_match in containing(inbox, ids, text, largest):
+                yield row, is_match, scan.Span(span.first, row - 1)
+            # Bodies differ a thousandfold in size, so a step grows only while steps are quick.
+            most = min(2 * most, _MOST_BODIES) if time.monotonic() - began < _QUICK_STEP else most
+        else:
+            yield from ((row, True, None) for row in ids)
+        yield 0, False, (span := rest)
 
 
 def _arrival(inbox: Inbox, selection: Selection, row: int) -> datetime | None:
@@ -81,12 +98,16 @@ def every(
 ) -> Iterator[list[Record]]:
     """However long it takes, in constant memory. Events that arrive meanwhile are left out."""
     database, wanted = inbox.database, limit or scan.EVERYTHING.last
-    span, most = scan.span_of(database, selection), _STEP if text else min(wanted, _STEP)
+    span, most = scan.span_of(database, selection), _MOST_BODIES if text else min(wanted, _STEP)
     for ids, _ in scan.steps(database, selection, span, most, oldest_first=oldest_first):
-        matching = containing(inbox, ids, text, None)[0] if text and ids else ids
-        if found := kinds.read(database, selection, matching[:wanted]):
-            yield found
-        if (wanted := wanted - len(matching)) <= 0:
+        matching = (
+            (row for row, is_match in containing(inbox, ids, text, None) if is_match) if text else iter(ids)
+        )
+        while some := list(islice(matching, min(wanted, _STEP))):
+            if found := kinds.read(database, selection, some):
+                yield found
+            wanted -= len(some)
+        if not wanted:
             return
 
 

@@ -2,20 +2,23 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 import msgspec
-from sqlalchemy import ColumnElement, LargeBinary, case, false, func, literal, null, or_, select
+from sqlalchemy import ColumnElement, LargeBinary, case, false, func, literal, or_, select
 
 from app.inbox import Inbox
 from app.operate.substrings import position
+from app.providers.source import Source
 from app.storage.sql import among, integers
 from app.storage.tables import deliveries, events
 from app.text.documents import Malformed, dump_json
 
+_SMALL = 16_384
+_FETCHED = 250
 _SIZE = func.length(deliveries.c.body)
 _IS_COMPRESSED = position(deliveries.c.headers, '"content-encoding"') > 0
 
@@ -25,23 +28,40 @@ def _exceeds(largest: int | None) -> ColumnElement[bool]:
     return false() if largest is None else or_(largest < _SIZE, _IS_COMPRESSED & (largest // 50 < _SIZE))
 
 
-class Body:
-    """One delivery, parsed once for all its events. If it has over `largest` bytes, it is left unread."""
+class Bodies:
+    """Some deliveries. The small ones are fetched together, and the rest one at a time, to bound memory."""
 
-    def __init__(self, inbox: Inbox, delivery_id: int, source: str, largest: int | None = None) -> None:
-        query = select(
-            deliveries.c.headers, _SIZE, case((_exceeds(largest), null()), else_=deliveries.c.body)
-        )
+    def __init__(self, inbox: Inbox, ids: Collection[int], largest: int | None = None) -> None:
+        """A body of over `largest` bytes is left unread."""
+        self._inbox = inbox
+        small = case((_SIZE <= _SMALL, deliveries.c.body))
+        query = select(deliveries.c.id, deliveries.c.headers, _SIZE, _exceeds(largest), small)
         with inbox.database.connect() as connection:
-            row: Any = connection.execute(query.where(deliveries.c.id == delivery_id)).first()
-        self._headers: Any = row and msgspec.json.decode(row[0])
-        self._size: int | None = row and row[1]
-        self._bytes: Any = row and row[2]
-        self._source = inbox.config_without_secrets.sources.get(source)
+            found = connection.execute(query.where(among(deliveries.c.id, integers(list(ids)))))
+            self._rows: dict[int, Any] = {row.id: row[1:] for row in found}
+        # A batch's events come one after another.
+        self.read = lru_cache(1)(self._read)
+
+    def _read(self, delivery_id: int, source: str) -> "Body":
+        headers, size, is_large, body = self._rows.get(delivery_id, (None, None, True, None))
+        if body is None and not is_large:
+            with self._inbox.database.connect() as connection:
+                body = connection.scalar(select(deliveries.c.body).filter_by(id=delivery_id))
+            # It may have been pruned just now.
+            size = None if body is None else size
+        settings = self._inbox.config_without_secrets.sources.get(source)
+        return Body(settings, headers and msgspec.json.decode(headers), size, None if is_large else body)
+
+
+class Body:
+    """One delivery, parsed once for all its events. It has no size once pruned, and no bytes if unread."""
+
+    def __init__(self, source: Source | None, headers: Any, size: int | None, body: Any) -> None:
+        self._source, self._headers, self._size, self._bytes = source, headers, size, body
         self._payloads: list[Any] = []
-        if self._bytes is not None and self._source:
+        if body is not None and source:
             with suppress(Malformed):
-                self._payloads = self._source.payloads(bytes(self._bytes), self._headers)
+                self._payloads = source.payloads(bytes(body), headers)
 
     def shown(self, index: int | None, reveal: bool = False) -> dict[str, Any]:
         shown = {"pruned": self._size is None, "body_bytes": self._size, "headers": self._headers}
@@ -59,32 +79,39 @@ class Body:
         return shown | {"payload": visible, "raw_payload": dump_json(visible) if text is None else text}
 
 
-def containing(inbox: Inbox, ids: Sequence[int], text: str, largest: int | None) -> tuple[list[int], int]:
-    """Those events whose redacted payload has the text, and how many were too large to look into."""
+def containing(
+    inbox: Inbox, ids: Sequence[int], text: str, largest: int | None
+) -> Iterator[tuple[int, bool | None]]:
+    """Whether each event's redacted payload has the text; None if it is too large to look into.
+
+    In the order of `ids`, leaving out those whose bytes can't have it.
+    """
     # Senders escape or encode anything but letters and digits, so only those can be sought in the bytes.
     plain = max(re.findall("[A-Za-z0-9]+", text), key=len, default="").encode()
     may_match = _IS_COMPRESSED | (position(deliveries.c.body, literal(plain, LargeBinary)) > 0)
     listed = among(events.c.id, integers(ids))
     # Materialised, so that a batch's body is searched once and not once for each of its events.
     bodies = (
-        select(deliveries.c.id, _exceeds(largest).label("is_large"))
+        select(deliveries.c.id)
         .where(deliveries.c.id.in_(select(events.c.delivery_id).where(listed)))
         .where(case((_exceeds(largest), True), else_=may_match))
         .cte("bodies")
         .prefix_with("MATERIALIZED")
     )
-    query = select(events.c.id, events.c.delivery_id, events.c.source, events.c.position, bodies.c.is_large)
+    query = select(events.c.id, events.c.delivery_id, events.c.source, events.c.position)
     with inbox.database.connect() as connection:
-        candidates = connection.execute(
-            query.join(bodies, bodies.c.id == events.c.delivery_id).where(listed).order_by(events.c.id)
-        ).all()
-
-    read = lru_cache(1)(lambda delivery_id, source: Body(inbox, delivery_id, source))
-    escaped, found = dump_json(text)[1:-1], set()
-    for event, delivery_id, source, index, is_large in candidates:
-        payload = None if is_large else read(delivery_id, source).shown(index)["payload"]
-        if payload is not None and (escaped in (visible := dump_json(payload)) or text in visible):
-            found.add(event)
-        # In the web process, this is a delivery's turn.
-        time.sleep(0)
-    return [event for event in ids if event in found], sum(row.is_large for row in candidates)
+        found = connection.execute(query.join(bodies, bodies.c.id == events.c.delivery_id).where(listed))
+        by_id = {row.id: row for row in found}
+    candidates, escaped = [by_id[event] for event in ids if event in by_id], dump_json(text)[1:-1]
+    for start in range(0, len(candidates), _FETCHED):
+        some = candidates[start : start + _FETCHED]
+        stored = Bodies(inbox, {row.delivery_id for row in some}, largest)
+        for event, delivery_id, source, index in some:
+            shown = stored.read(delivery_id, source).shown(index)
+            if "payload" not in shown:
+                yield event, None
+            elif shown["payload"] is not None:
+                visible = dump_json(shown["payload"])
+                yield event, escaped in visible or text in visible
+            # In the web process, this is a delivery's turn.
+            time.sleep(0)

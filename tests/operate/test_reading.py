@@ -63,6 +63,23 @@ def test_small_windows_find_what_one_query_would(inbox, monkeypatch):
     assert listing.page(inbox, Selection("none"), 100).searched_to > START + timedelta(seconds=2600)
 
 
+def test_a_text_search_that_stops_anywhere_misses_nothing(local, monkeypatch):
+    site = local()
+    for number in range(12):
+        site.send(
+            str(number), data={"note": "a needle" if number % 3 else "needle", "pad": "x" * 3000 * number}
+        )
+    wanted = [number for number in range(12) if number % 3]
+    assert numbers(listing.every(site.inbox, Selection(), "a needle", oldest_first=True)) == wanted
+    assert numbers(listing.every(site.inbox, Selection(), "a needle", 3)) == [11, 10, 8]
+    for patience in (0, 60):
+        monkeypatch.setattr(listing, "PATIENCE", patience)
+        pages = [listing.page(site.inbox, Selection(), 3, None, "a needle")]
+        while pages[-1].next_cursor is not None:
+            pages.append(listing.page(site.inbox, Selection(), 3, pages[-1].next_cursor, "a needle"))
+        assert numbers(page.records for page in pages) == wanted[::-1]
+
+
 def test_a_time_range_becomes_a_short_span_even_past_a_replaced_twin(inbox):
     with inbox.database.write() as connection:
         connection.execute(update(events).where(events.c.id == 1500).values(received_at=datetime.now(UTC)))

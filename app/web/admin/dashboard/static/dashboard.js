@@ -4,6 +4,7 @@
 const one = (selector, root = document) => root.querySelector(selector);
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const TAIL_SECONDS = 2;
+const SEARCH_SECONDS = 30;
 const tail = one("#tail");
 const isTailing = () => tail?.getAttribute("aria-pressed") === "true";
 let timer;
@@ -16,15 +17,27 @@ function schedule() {
   if (seconds) timer = setTimeout(() => refresh().finally(schedule), seconds * 1000);
 }
 
-async function refresh() {
-  if (document.hidden) return;
-  const answer = await fetch(location.href).catch(() => null);
+async function load(url) {
+  const answer = await fetch(url).catch(() => null);
   // The session has ended, and the answer is the login page.
   if (answer?.redirected) return location.reload();
   one("#offline").hidden = Boolean(answer?.ok);
-  if (!answer?.ok) return;
-  const page = new DOMParser().parseFromString(await answer.text(), "text/html");
-  if (getSelection().isCollapsed) ["#live", "#sections"].forEach((part) => replace(one(part), one(part, page)));
+  return answer?.ok && new DOMParser().parseFromString(await answer.text(), "text/html");
+}
+
+async function refresh() {
+  const page = !document.hidden && (await load(location.href));
+  if (page && getSelection().isCollapsed) ["#live", "#sections"].forEach((part) => replace(one(part), one(part, page)));
+}
+
+// Each request searches only for a moment, so go on until something is found.
+async function searchOn() {
+  const until = Date.now() + SEARCH_SECONDS * 1000;
+  for (let link; (link = one("[data-search-on]")) && !isTailing() && Date.now() < until; ) {
+    const page = await load(link.href);
+    if (!page) return;
+    replace(one("#live"), one("#live", page));
+  }
 }
 
 function replace(old, fresh) {
@@ -109,4 +122,5 @@ if (tail) {
 }
 reveal();
 schedule();
+searchOn();
 one("[data-continue]")?.requestSubmit();

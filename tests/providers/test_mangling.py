@@ -170,13 +170,28 @@ def test_an_authentic_delivery_is_kept_whatever_its_fields_hold(variant):
         assert refused is None or (variant == "midtrans" and refused[0] == 401), delivery.body
 
 
-def test_authentic_oddities_are_stored_and_worked_without_a_failure(local):
-    names = [name for name in VARIANTS if "/" not in name]
-    site = local(
-        config="".join(provider(name).table(name) for name in names),
-        env={variable: key for name in names for variable, key in provider(name).env.items()},
+NAMES = [name for name in VARIANTS if "/" not in name]
+
+
+@pytest.fixture
+def site(local):
+    return local(
+        config="".join(provider(name).table(name) for name in NAMES),
+        env={variable: key for name in NAMES for variable, key in provider(name).env.items()},
     )
-    for name in names:
+
+
+def test_no_mangled_request_gets_a_server_error(site):
+    chance = random.Random(1)
+    for name in NAMES:
+        for number in range(15):
+            change = chance.randrange(99), chance.randrange(400), chance.randrange(9), chance.choice(SCRAPS)
+            delivery = edited(provider(name).sample(number), [change])
+            assert deliver(site, delivery, name).status_code < 500, (name, change)
+
+
+def test_authentic_oddities_are_stored_and_worked_without_a_failure(site):
+    for name in NAMES:
         for delivery in authentic_oddities(name, 10):
             assert deliver(site, delivery, name).status_code < 500, delivery.body
     site.settle()

@@ -12,6 +12,7 @@ from app.process.handlers import load_handlers
 from app.process.worker import Worker
 from app.relay.role import RelayRole
 from app.telemetry.pulse import Pulse
+from app.telemetry.tracing import Tracing
 
 if TYPE_CHECKING:
     from app.forward.courier import Courier
@@ -21,7 +22,7 @@ class WorkerRole:
     def __init__(self, inbox: Inbox, celery: Celery) -> None:
         self._inbox = inbox
         self._celery = celery
-        self._running: list[Pulse | RelayRole | Courier] = []
+        self._running: list[Pulse | RelayRole | Courier | Tracing] = []
         signals.worker_init.connect(self._check)
         signals.worker_process_init.connect(self._start_process)
         signals.worker_ready.connect(self._start_embedded_relay)
@@ -59,7 +60,7 @@ class WorkerRole:
 
     def _start_process(self, **_: Any) -> None:
         self._worker = Worker(self._inbox.database, self._inbox.config)
-        self._running.append(Pulse(self._inbox.database, "worker"))
+        self._running += [Tracing("worker"), Pulse(self._inbox.database, "worker")]
 
     def _start_embedded_relay(self, **_: Any) -> None:
         if not self._inbox.environment.redis_url:

@@ -12,6 +12,7 @@ from app.process.event import Event
 from app.process.handlers import Handler
 from app.process.watchdog import Overrun, Watchdog
 from app.storage.database import Busy, Database
+from app.telemetry import tracing
 
 
 class HandlerFailed(Exception):
@@ -59,7 +60,8 @@ class Sandbox:
         session = _HandlerSession(self)
         started = time.perf_counter()
         try:
-            self._watchdog.call(seconds, lambda: self._call(handler, event, session))
+            with tracing.span(f"handler {handler.name}"):
+                self._watchdog.call(seconds, lambda: self._call(handler, event, session))
             if self._watchdog.fired:
                 raise Overrun
         except BaseException as error:

@@ -19,6 +19,7 @@ from app.providers.delivery import Unconfirmed
 from app.storage import outbox
 from app.storage.database import Database, lock_key
 from app.storage.tables import Lane, Reason, Status
+from app.telemetry import tracing
 
 # In a shared transaction: when it stops taking further events, and when it stops a handler that keeps
 # the others waiting. That is before PostgreSQL would call two such transactions a deadlock.
@@ -38,6 +39,7 @@ class Transaction:
         self._jobs = jobs
         self._token = token
         self._is_shared = len(jobs) > 1
+        self._spans = tracing.Attempts()
         self.results: list[Result] = []
         # What `run` leaves over: another worker has the resource; time ran out; needs to run alone.
         self.busy: list[Job] = []
@@ -54,7 +56,7 @@ class Transaction:
                 sum(handler.settings.timeout for handler in handlers)
                 + _OWN_SECONDS * self._jobs[0].needs_confirming
             )
-        with self._database.connect() as connection:
+        with self._spans, self._database.connect() as connection:
             jobs = self._lock(connection, max(seconds + GRACE_SECONDS, _OWN_SECONDS))
             standings = Standings(connection, jobs)
             sandbox = Sandbox(self._database, connection, self._watchdog)
@@ -86,7 +88,7 @@ class Transaction:
                 return
             started = time.perf_counter()
             try:
-                result = self._screen(job) or self._apply(job, standings, sandbox)
+                result = self._attempt(job, standings, sandbox)
             except HandlerFailed as failure:
                 if failure.transaction_lost:
                     raise
@@ -99,6 +101,13 @@ class Transaction:
                 return
             result.seconds = time.perf_counter() - started
             self.results.append(result)
+
+    def _attempt(self, job: Job, standings: Standings, sandbox: Sandbox) -> Result | None:
+        event, headers = job.event, job.body.headers if job.body else None
+        with self._spans.of(headers, source=event.source, event_id=event.event_id, attempt=job.failures + 1):
+            result = self._screen(job) or self._apply(job, standings, sandbox)
+            tracing.note(result=result.status if result else "deferred", error=result and result.error_type)
+        return result
 
     def _screen(self, job: Job) -> Result | None:
         """The result of an event that can't be applied."""

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from app.providers.delivery import Refused
 from app.telemetry.log import log
 
 if TYPE_CHECKING:
@@ -137,12 +138,14 @@ def _active(current: "Span", *, end: bool) -> Iterator[None]:
         try:
             yield
         except BaseException as error:
-            _describe(current, {"error": type(error).__name__})
+            # A refusal has a reason of ours, from a small fixed set.
+            cause = error.reason if isinstance(error, Refused) else type(error).__name__
+            _describe(current, {"error": str(cause)})
             raise
 
 
 def _describe(described: "Span", attributes: dict[str, Any]) -> None:
-    """`error` is the class of an error, and marks the span as failed."""
+    """`error` names the kind of error, and marks the span as failed."""
     from opentelemetry.trace import StatusCode
 
     for name, value in attributes.items():

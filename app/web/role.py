@@ -12,6 +12,7 @@ from psycopg2 import OperationalError, extensions
 
 from app.inbox import Inbox
 from app.telemetry.pulse import Pulse
+from app.telemetry.tracing import Tracing
 
 # A frozen server trips none of PostgreSQL's or TCP's own timeouts.
 _SILENCE_SECONDS = 5
@@ -27,6 +28,7 @@ def start(app: Flask) -> Pulse:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
+    Tracing("web")
     # What exists by now lives for good, and collections needn't keep walking it.
     gc.freeze()
     return Pulse(inbox.database, "web")

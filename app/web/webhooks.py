@@ -13,7 +13,7 @@ from app.accept.group_commit import GroupCommit, Unavailable
 from app.inbox import Inbox
 from app.providers.delivery import Delivery, Refused, Reply, Verified
 from app.providers.source import Source
-from app.telemetry import tally
+from app.telemetry import tally, tracing
 from app.telemetry.log import log, log_each
 from app.web import bodies
 
@@ -45,7 +45,8 @@ class _Receiver:
         try:
             if source is None:
                 raise Refused(404, "unknown_source", "no source has this name")
-            return self._read_and_accept(source, request._get_current_object(), started)  # type: ignore[attr-defined]
+            with tracing.span("receive", "SERVER", source=name):
+                return self._read_and_accept(source, request._get_current_object(), started)  # type: ignore[attr-defined]
         except Refused as refusal:
             return _refuse(name, source, refusal, started)
 
@@ -75,6 +76,7 @@ class _Receiver:
                 key_id=verified.key_id,
             )
             return _respond(verified.handshake, verified)
+        tracing.carry(verified.headers)
         try:
             receipts = self._commits.store(
                 Arrival(source, verified, delivery.body, datetime.fromtimestamp(now, UTC))
@@ -85,6 +87,7 @@ class _Receiver:
             )
             raise Refused(503, "unavailable", "the delivery could not be stored; send it again") from None
         is_new = any(receipt.is_new for receipt in receipts)
+        tracing.note(event_id=verified.items[0].event_id, result="accepted" if is_new else "duplicate")
         _report(source, verified, receipts, is_new, time.perf_counter() - started)
         return _respond(source.reply(is_new), verified)
 

@@ -72,12 +72,6 @@ def post_worker_init(worker: Any) -> None:
         sys.exit(3)
 
 
-def post_request(_worker: Any, request: Any, environ: dict[str, Any]) -> None:
-    # After a body that couldn't be read to its end, the rest of it would pass for the next request.
-    if "inbox.out_of_step" in environ:
-        request.force_close()
-
-
 def worker_exit(_server: Any, worker: Any) -> None:
     if pulse := getattr(worker, "pulse", None):
         pulse.stop()

@@ -19,7 +19,8 @@ from app.web.address import Address
 
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 # With -P, a user's app.py or tasks.py in the current folder doesn't hide ours.
-_PYTHON = (sys.executable, "-P", "-m")
+# Celery's warning about root would bury the greeting, and advises an option that `serve` doesn't have.
+_PYTHON = (sys.executable, "-P", "-W", "ignore:You're running the worker with superuser", "-m")
 _PACKAGES = Path(__file__).parents[2]
 
 
@@ -29,6 +30,8 @@ class Supervisor:
         self._address = address
         self._admin = admin
         gunicorn = ["gunicorn", "-c", "python:app.gunicorn_conf", "--log-level", "warning"]
+        # Enough to answer every delivery that has arrived. gunicorn would also wait for idle connections.
+        gunicorn += ["--graceful-timeout", "4"]
         self._commands = {"web": [*gunicorn, "--bind", str(address)], "worker": ["tasks"]}
         if isinstance(inbox.database, SQLite):
             # More would only queue for the one write lock.

@@ -96,7 +96,7 @@ class Lifecycle(Table):
 
     def state_named(self, name: str) -> str | None:
         """The state as the rank table spells it, from any letter case or alias."""
-        return self._spellings.get(name.casefold())
+        return self._spellings.get(name.casefold()) or self._spellings.get(name.strip().casefold())
 
     def states_named(self, name: str) -> list[str]:
         names = self.groups.get(name[1:], []) if name.startswith("@") else [name]
@@ -147,6 +147,8 @@ def _as_sequence(value: Any) -> int | None:
     digits = as_name(value)
     if digits is None:
         return None
+    # Some encoders write every number with a point.
+    digits = digits.removesuffix(".0")
     if not re.fullmatch(r"-?[0-9]+", digits) or abs(int(digits)) >= 2**63:
         raise Malformed("must be a whole number of at most 63 bits")
     return int(digits)

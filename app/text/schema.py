@@ -32,8 +32,9 @@ class Table(BaseModel):
 
 def suggest(mistake: str, choices: Iterable[str]) -> str:
     known = sorted(choices)
-    if close := difflib.get_close_matches(mistake, known, n=1):
-        return f"Did you mean {close[0]!r}?"
+    folded = {choice.casefold(): choice for choice in known}
+    if close := difflib.get_close_matches(mistake.casefold(), folded, n=1):
+        return f"Did you mean {folded[close[0]]!r}?"
     return f"Choose from: {', '.join(known)}." if known else "None is defined."
 
 

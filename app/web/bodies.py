@@ -24,7 +24,7 @@ _ROOM_SECONDS = 20
 
 
 def read_small(request: Request, length: int) -> bytes:
-    body = _in_time(request, request.get_data)
+    body = _in_time(request.get_data)
     if len(body) != length:
         raise _incomplete()
     return body
@@ -34,7 +34,7 @@ def read_small(request: Request, length: int) -> bytes:
 def spooled(request: Request, length: int | None, limit: int) -> Iterator[int]:
     """Takes in the whole body, for `request.get_data()` to read later. Gives its size."""
     with SpooledTemporaryFile(SMALL_BYTES) as spool:
-        size = _in_time(request, lambda: _copy(request.stream, spool, limit))
+        size = _in_time(lambda: _copy(request.stream, spool, limit))
         if length is not None and size != length:
             raise _incomplete()
         spool.seek(0)
@@ -54,15 +54,13 @@ def _copy(stream: IO[bytes], spool: IO[bytes], limit: int) -> int:
     return spool.tell()
 
 
-def _in_time(request: Request, read: Callable[[], T]) -> T:
+def _in_time(read: Callable[[], T]) -> T:
     try:
         with gevent.Timeout(READ_SECONDS, TimeoutError):
             return read()
     except TimeoutError:
-        request.environ["inbox.out_of_step"] = True
         raise Refused(408, "timeout", f"the body did not arrive within {READ_SECONDS} s") from None
     except (OSError, ClientDisconnected, ParseException, ValueError) as error:
-        request.environ["inbox.out_of_step"] = True
         if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
             raise Refused(503, "unavailable", "there is no room for the body on disk") from None
         raise _incomplete() from None

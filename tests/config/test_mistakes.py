@@ -16,6 +16,7 @@ MISTAKES = {
     "misspelt table": (PAY.replace("sources", "source"), "unknown key 'source'", "Did you mean 'sources'?"),
     "misspelt key": (PAY + "tolerence = 5", "sources.pay", "'tolerence'", "Did you mean 'tolerance'?"),
     "unknown provider": (PAY.replace("generic", "strpie"), "sources.pay.provider", "Did you mean 'stripe'?"),
+    "capitals": (PAY.replace("generic", "GENERIC"), "sources.pay.provider", "Did you mean 'generic'?"),
     "no keys": ('[sources.pay]\nprovider = "generic"', "sources.pay.keys", "required; add it"),
     "keys as a table": (PAY.replace("[{", "{").replace("}]", "}"), "sources.pay.keys", "must be a list"),
     "key with no place": (PAY.replace(', env = "PAY_SECRET"', ""), "sources.pay.keys[0]", 'env = "VARIABLE"'),

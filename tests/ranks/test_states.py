@@ -61,8 +61,8 @@ def test_within_a_tier_time_decides_and_then_position(local):
 
 def test_a_sequence_number_takes_the_place_of_time(local):
     site = local(config=PAY + SUBSCRIPTION + 'sequence = "data.n"')
-    tell(site, "r1", subscription("past_due", 0, n="10"), subscription("active", 50, n=9))
-    assert site.state() == "past_due"
+    story = subscription("past_due", 0, n="10"), subscription("active", 50, n=9.0)
+    assert (tell(site, "r1", *story), site.state()) == (["applied", "stale"], "past_due")
 
 
 def test_a_payment_that_fails_and_then_succeeds_is_paid(local):
@@ -76,7 +76,7 @@ def test_a_payment_that_fails_and_then_succeeds_is_paid(local):
 @pytest.mark.parametrize("backend", ["sqlite"])
 def test_states_match_in_any_letter_case(local):
     site = local()
-    for name, status in {"r1": "PAID", "r2": "Success"}.items():
+    for name, status in {"r1": "PAID", "r2": "Success", "r3": " paid "}.items():
         tell(site, name, ("payment.updated", 0, {"status": status}))
         assert site.state(name) == "paid"
 

@@ -38,7 +38,7 @@ class Newcomer:
 
     def follow(self, serving):
         """Types the two commands that `serve` printed, and sees the resource paid."""
-        send, resource = re.findall(r"^  (\S.*)$", serving.output, re.M)[:2]
+        send, resource = re.search(r"in this folder:\n\n(.*)\n(.*)", serving.output).groups()
         assert ': 202 {"status":"accepted"}' in self.type(send)
         wait_until(lambda: '"log":"outcome"' in serving.output, message=lambda: serving.output)
         assert "paid" in self.type(resource)

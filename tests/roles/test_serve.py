@@ -107,6 +107,7 @@ def test_ctrl_c_lets_a_running_handler_finish(deploy):
     site.wait_ready()
     assert site.send("e1") == 202
     site.wait_until((site.folder / "started").exists)
+    site.http.clear()
     serving.popen.send_signal(signal.SIGINT)
     site.wait_until(lambda: not is_listening(site.port))
     (site.folder / "go-on").touch()
@@ -131,6 +132,7 @@ def test_a_second_ctrl_c_does_not_wait(deploy):
 @pytest.mark.parametrize("backend", ["sqlite"])
 def test_roles_that_die_are_started_again(deploy):
     site = deploy().up()
+    site.wait_until(lambda: "is listening" in site.logs())
     _, *roles = site.processes["serve"].family()
     for process in roles:
         process.kill()

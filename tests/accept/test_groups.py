@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import pytest
+from sqlalchemy import event
 
 from app.accept.admission import Admission
 from app.accept.arrival import Arrival
@@ -87,3 +88,18 @@ def test_several_processes_accept_each_event_once(local):
     assert sum(receipt.is_new for receipt in receipts) == 50
     for table in ("events", "deliveries", "outbox"):
         assert site.sql(f"SELECT count(*) FROM webhook_{table}") == [(50,)]
+
+
+def test_a_full_database_gives_503_and_still_answers_duplicates(local):
+    site = local()
+    assert site.send("before") == 202
+    engine = site.inbox.database.engine
+    if site.is_sqlite:
+        # The limit is a connection's, and can't go below the present size.
+        event.listen(engine, "checkout", lambda driver, *_: driver.execute("PRAGMA max_page_count=1"))
+    else:
+        site.sql("CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END'")
+        site.sql("CREATE TRIGGER no_room BEFORE INSERT ON webhook_events EXECUTE FUNCTION no_room()")
+    answer = site.post(sign(envelope("e1").ljust(500_000)))
+    assert (answer.status, answer.headers["Retry-After"]) == (503, "5")
+    assert (site.send("before"), list(site.statuses())) == (200, ["before"])

@@ -56,10 +56,10 @@ def in_full(
     ids = [receipt["id"] for receipt in page]
     with inbox.database.connect() as connection:
         tried, done_to = _by_event(connection, attempts, ids), _by_event(connection, actions, ids)
-        sent = forwards.of_events(connection, ids)
         is_waiting = (outbox.c.event == events.c.id) & (outbox.c.destination == "")
         query = select(events.c.id, events.c.delivery_id, outbox.c.due_at).outerjoin(outbox, is_waiting)
         stored = {row.id: row for row in connection.execute(query.where(among(events.c.id, integers(ids))))}
+    sent = forwards.of_events(inbox, ids)
     bodies = Bodies(inbox, {row.delivery_id for row in stored.values()}, largest)
     for receipt in page:
         if row := stored.get(receipt["id"]):

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from sqlalchemy import Connection, func, select, update
+from sqlalchemy import Connection, Row, func, select, update
 
 from app.forward import chains, gate
 from app.inbox import Inbox
 from app.operate import actions
 from app.operate.errors import Impossible, NotFound
+from app.operate.replies import discreet
 from app.operate.selection import ForwardSelection, count
 from app.storage.database import Database
 from app.storage.sql import among, integers
@@ -23,6 +24,7 @@ from app.storage.tables import (
     outbox,
     pauses,
 )
+from app.text.safety import storable
 from app.text.schema import suggest
 
 Record = dict[str, Any]
@@ -44,62 +46,66 @@ _LISTED = (
 )
 
 
-def records(database: Database, ids: Sequence[int]) -> list[Record]:
+def records(inbox: Inbox, ids: Sequence[int]) -> list[Record]:
     """In the order of `ids`, each with its attempts."""
-    with database.connect() as connection:
-        found = _with_attempts(connection, _LISTED.where(among(forwards.c.id, integers(ids))))
+    found = _with_attempts(inbox, _LISTED.where(among(forwards.c.id, integers(ids))))
     by_id = {forward["id"]: forward for forward in found}
     return [by_id[each] for each in ids if each in by_id]
 
 
-def of_events(connection: Connection, ids: Sequence[int]) -> dict[int, list[Record]]:
+def of_events(inbox: Inbox, ids: Sequence[int]) -> dict[int, list[Record]]:
     """By the event's row ID."""
     grouped = defaultdict(list)
     query = _LISTED.where(among(forwards.c.event, integers(ids))).order_by(forwards.c.destination)
-    for forward in _with_attempts(connection, query):
+    for forward in _with_attempts(inbox, query):
         grouped[forward["event"]].append(forward)
     return grouped
 
 
-def _with_attempts(connection: Connection, query: Any) -> list[Record]:
-    found = {
-        (row["event"], row["destination"]): {**row, "attempts": []}
-        for row in connection.execute(query).mappings()
-    }
-    if found:
+def _with_attempts(inbox: Inbox, query: Any) -> list[Record]:
+    with inbox.database.connect() as connection:
+        rows = connection.execute(query).mappings()
+        found = {(row["event"], row["destination"]): {**row, "attempts": []} for row in rows}
         tried = select(forward_attempts).where(
-            among(forward_attempts.c.event, integers([key[0] for key in found]))
+            among(forward_attempts.c.event, integers([event for event, _ in found]))
         )
-        for attempt in map(dict, connection.execute(tried.order_by(forward_attempts.c.at)).mappings()):
-            if forward := found.get((attempt.pop("event"), attempt.pop("destination"))):
-                forward["attempts"].append(attempt)
+        attempts = connection.execute(tried.order_by(forward_attempts.c.at)).mappings().all() if found else []
+    for attempt in map(dict, attempts):
+        if forward := found.get((attempt.pop("event"), attempt.pop("destination"))):
+            forward["attempts"].append(attempt | {"reply": _shown(inbox, forward, attempt["reply"])})
     for forward in found.values():
         if forward["status"] != ForwardStatus.FAILED:
             forward["next_attempt_at"] = None
     return list(found.values())
 
 
-def find(database: Database, destination: str, event: int) -> Record:
+def _shown(inbox: Inbox, forward: Record, reply: str | None) -> str | None:
+    if reply and (own := inbox.config_without_secrets.settings.handlers.get(forward["destination"])):
+        return discreet(reply, own.forward or "")
+    return reply
+
+
+def _find(database: Database, destination: str, event: int) -> Row[Any]:
     """By the event's row ID, since a forward's own changes with each replay."""
+    query = select(forwards).filter_by(event=event, destination=storable(destination))
     with database.connect() as connection:
-        for forward in of_events(connection, [event])[event]:
-            if forward["destination"] == destination:
-                return forward
+        if forward := connection.execute(query).first():
+            return forward
     raise NotFound(f"the event has no forward to {destination!r}")
 
 
 def replay_one(database: Database, destination: str, event: int, operator: str) -> bool:
     """False if it was on its way anyway."""
-    forward = find(database, destination, event)
-    if count(database, (forwards.c.id == forward["id"]) & ~actions.HAS_BODY, of=ForwardSelection):
+    forward = _find(database, destination, event)
+    if count(database, (forwards.c.id == forward.id) & ~actions.HAS_BODY, of=ForwardSelection):
         raise Impossible("the event's body has been pruned, so it can't be sent again")
-    return bool(replay(database, [forward["id"]], operator))
+    return bool(replay(database, [forward.id], operator))
 
 
 def discard_one(database: Database, destination: str, event: int, operator: str) -> None:
-    forward = find(database, destination, event)
-    if not discard(database, [forward["id"]], operator) and forward["status"] != ForwardStatus.DISCARDED:
-        raise Impossible(f"only dead forwards can be discarded, and this one is {forward['status']}")
+    forward = _find(database, destination, event)
+    if not discard(database, [forward.id], operator) and forward.status != ForwardStatus.DISCARDED:
+        raise Impossible(f"only dead forwards can be discarded, and this one is {forward.status}")
 
 
 def replay(database: Database, ids: Sequence[int], operator: str) -> int:

@@ -5,6 +5,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement
 
+from app.inbox import Inbox
 from app.operate import actions, events, forwards
 from app.operate.events import Record
 from app.operate.selection import ForwardSelection, Selection
@@ -13,9 +14,10 @@ from app.storage.database import Database
 Verb = Literal["replay", "discard"]
 
 
-def read(database: Database, selection: Selection, ids: Sequence[int]) -> list[Record]:
-    reader = forwards.records if isinstance(selection, ForwardSelection) else events.receipts
-    return reader(database, ids)
+def read(inbox: Inbox, selection: Selection, ids: Sequence[int]) -> list[Record]:
+    if isinstance(selection, ForwardSelection):
+        return forwards.records(inbox, ids)
+    return events.receipts(inbox.database, ids)
 
 
 def eligible(selection: Selection, verb: Verb) -> ColumnElement[bool]:

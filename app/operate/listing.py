@@ -59,7 +59,7 @@ def page(
         if rest and time.monotonic() > deadline:
             result.next_cursor, result.searched_to = rest.last, _arrival(inbox, selection, rest.last)
             break
-    result.records = kinds.read(database, selection, found[:limit])
+    result.records = kinds.read(inbox, selection, found[:limit])
     return result
 
 
@@ -104,7 +104,7 @@ def every(
             (row for row, is_match in containing(inbox, ids, text, None) if is_match) if text else iter(ids)
         )
         while some := list(islice(matching, min(wanted, _STEP))):
-            if found := kinds.read(database, selection, some):
+            if found := kinds.read(inbox, selection, some):
                 yield found
             wanted -= len(some)
         if not wanted:

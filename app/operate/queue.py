@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Column, select
 
+from app.inbox import Inbox
 from app.operate import kinds, scan
 from app.operate.census import census
 from app.operate.events import Record
@@ -24,28 +25,28 @@ _SAMPLE = 10
 _IS_DEAD = forwards.c.status == ForwardStatus.DEAD
 
 
-def causes(database: Database) -> list[Record]:
+def causes(inbox: Inbox) -> list[Record]:
     """The largest groups first, each with its newest event as an example."""
-    return _grouped(database, [Selection(status=status) for status in HELD], events.c.source)
+    return _grouped(inbox, [Selection(status=status) for status in HELD], events.c.source)
 
 
-def forward_causes(database: Database) -> list[Record]:
+def forward_causes(inbox: Inbox) -> list[Record]:
     # One destination at a time, as their index is ordered.
-    with database.connect() as connection:
+    with inbox.database.connect() as connection:
         names = connection.scalars(select(forwards.c.destination).where(_IS_DEAD).distinct()).all()
     parts = [ForwardSelection(status=ForwardStatus.DEAD, destination=name) for name in names]
-    return _grouped(database, parts, forwards.c.destination)
+    return _grouped(inbox, parts, forwards.c.destination)
 
 
-def _grouped(database: Database, parts: Sequence[Selection], owner: Column[str]) -> list[Record]:
+def _grouped(inbox: Inbox, parts: Sequence[Selection], owner: Column[str]) -> list[Record]:
     found = []
-    with database.connect() as connection:
+    with inbox.database.connect() as connection:
         for part in parts:
             rows = select(part.table.c.id, part.arrival, owner, part.held_for.label("cause"))
             found += [(part, *each) for each in census(connection, rows.where(part.condition())).items()]
     if not (found := sorted(found, key=lambda each: (-each[2].count, each[1]))[:MOST_CAUSES]):
         return []
-    newest = kinds.read(database, parts[0], [group.newest_id for *_, group in found])
+    newest = kinds.read(inbox, parts[0], [group.newest_id for *_, group in found])
     examples = {record["id"]: record for record in newest}
     return [
         {
@@ -81,7 +82,8 @@ class Preview:
     span: scan.Span
 
 
-def preview(database: Database, verb: Verb, selection: Selection, most: int | None = None) -> Preview:
+def preview(inbox: Inbox, verb: Verb, selection: Selection, most: int | None = None) -> Preview:
+    database = inbox.database
     span, eligible = scan.span_of(database, selection), kinds.eligible(selection, verb)
     matching = selection.condition() & span.condition(selection)
     total = count(database, matching & eligible, most and most + 1, type(selection))
@@ -90,7 +92,7 @@ def preview(database: Database, verb: Verb, selection: Selection, most: int | No
         sample += ids
         if len(sample) >= min(total, _SAMPLE):
             break
-    shown = kinds.read(database, selection, sample[:_SAMPLE])
+    shown = kinds.read(inbox, selection, sample[:_SAMPLE])
     if most and total > most:
         return Preview(most, True, 0, shown, span)
     return Preview(total, False, max(count(database, matching, of=type(selection)) - total, 0), shown, span)

@@ -118,6 +118,7 @@ def test_the_live_tail_the_keyboard_the_resource_page_and_a_phone(tab):
         "/events/5",
         f"/resources/pay?id={order}",
         "/queue",
+        "/forwards",
         "/events/replay?status=dead",
     ):
         tab.open(f"/inbox{path}")

@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from app.operate.replies import discreet
 from tests.admin.promtool import promtool
 from tests.admin.shop import BEARER, check_answer, samples, words
 from tests.support.destination import FORWARD_SECRET, Destination
@@ -80,7 +81,11 @@ def console(deploy, erp):
 def test_dead_forwards_are_shown_everywhere_and_mended_singly_and_in_bulk(console, erp):
     site, one = console.site, "/api/forwards/{destination}/{source}/{event_id}"
     assert "No forwards yet" in console.fetch("/inbox/forwards")
-    erp.answer = lambda request: (404 if request.json["event_id"] == "e6" else 422, {}, REPLY.encode())
+    erp.answer = lambda request: (
+        (404, {}, f"Cannot POST {request.path}".encode())
+        if request.json["event_id"] == "e6"
+        else (422, {}, REPLY.encode())
+    )
     console.send("e1", "e2", "e3", "e4", "e5", "e6")
     site.settle()
 
@@ -93,6 +98,7 @@ def test_dead_forwards_are_shown_everywhere_and_mended_singly_and_in_bulk(consol
         assert "hush" not in text
     causes = console.api("get", "/api/queue")["forwards"]
     assert [(each["cause"], each["count"]) for each in causes] == [("HTTP 422", 5), ("HTTP 404", 1)]
+    assert causes[1]["example"]["attempts"][0]["reply"] == "Cannot POST [redacted]?[redacted]"
     assert re.search("Review 6 .* 5forwards HTTP 422 dead <b>no such", words(console.fetch("/inbox/queue")))
     assert console.findings() == ["erp: 6 forwards dead."]
     site.wait_until(lambda: samples(console.fetch("/metrics"))["inbox_forwards_total", "erp", "dead"] == 6)
@@ -124,6 +130,8 @@ def test_dead_forwards_are_shown_everywhere_and_mended_singly_and_in_bulk(consol
     site.settle()
     assert sorted(erp.delivered()) == ["e1", "e1", "e2", "e4", "e5", "e6"]
     assert [each["event_id"] for each in site.cli_json("forwards", "list", "--status", "discarded")] == ["e3"]
+
+    assert "hush" not in site.cli("export").stdout
 
     site.sql("DELETE FROM webhook_deliveries")
     assert "pruned" in console.api("post", f"{one}/replay", "e1", 409)["error"]
@@ -158,3 +166,16 @@ def test_a_destinations_pause_backlog_and_breaker_are_shown(console, erp):
     assert not site.cli_json("forwards", "destinations")[0]["paused"]
     assert "Did you mean 'erp'" in console.fetch("/api/destinations/erpp/pause", "{}", 404)
     promtool("check", "metrics", input=metrics)
+
+
+@pytest.mark.parametrize(
+    ("url", "reply", "shown"),
+    [
+        ("https://a.example/", "see /docs", "see /docs"),
+        ("https://a.example/in", "/in is not /invoices", "[redacted] is not /invoices"),
+        ("https://a.example/in/0123456789abcdef", r"\/in\/0123456789abcdef", r"\/in\/[redacted]"),
+        ("https://a.example?v=1&key=01234%2B6789abc", "v=1&amp;key=01234+6789abc", "v=1&amp;key=[redacted]"),
+    ],
+)
+def test_a_reply_does_not_repeat_its_destinations_url(url, reply, shown):
+    assert discreet(reply, url) == shown

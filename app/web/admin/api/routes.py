@@ -97,7 +97,7 @@ def discard_events(asked: inputs.EventBulk) -> Record:
 
 def _in_bulk(verb: Verb, asked: inputs.Bulk, force: bool = False) -> Record:
     if asked.dry_run:
-        preview = queue.preview(inbox.database, verb, asked.selection)
+        preview = queue.preview(inbox, verb, asked.selection)
         count, rest = preview.total, preview.span
     else:
         count, rest = queue.act(inbox.database, verb, asked.selection, asked.span, g.operator, force)
@@ -113,7 +113,7 @@ def show_resource(asked: inputs.History, source: str, resource_id: str) -> Recor
 @operation("GET", "/queue", "Queue")
 def show_queue() -> Record:
     """Group the dead and quarantined events, and the dead forwards, by cause."""
-    return {"events": queue.causes(inbox.database), "forwards": queue.forward_causes(inbox.database)}
+    return {"events": queue.causes(inbox), "forwards": queue.forward_causes(inbox)}
 
 
 @operation("GET", "/stats", "Stats")

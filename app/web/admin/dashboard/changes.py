@@ -106,7 +106,7 @@ def resume_destination(destination: str) -> Response:
 @blueprint.get(_BULK)
 def preview(noun: str, verb: Verb) -> str:
     asked = inputs.from_query(inputs.EventBulk if noun == "event" else inputs.ForwardBulk)
-    found = queue.preview(inbox.database, verb, asked.selection, _MOST_PREVIEWED)
+    found = queue.preview(inbox, verb, asked.selection, _MOST_PREVIEWED)
     # An age such as 1h must mean the same moment when the form comes back.
     filters = asked.model_dump(mode="json", exclude_none=True, exclude={"dry_run", "cursor"})
     cursor = inputs.span_cursor(found.span)

@@ -92,7 +92,7 @@ def resource(source: str) -> str:
 
 @blueprint.get("/queue")
 def held() -> str:
-    causes = {"event": queue.causes(inbox.database), "forward": queue.forward_causes(inbox.database)}
+    causes = {"event": queue.causes(inbox), "forward": queue.forward_causes(inbox)}
     return render_template("queue.html", causes=causes)
 
 

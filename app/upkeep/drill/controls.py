@@ -126,8 +126,9 @@ def _same_state_twice(rig: Rig) -> Outcome:
         return None, "no lifecycle of the source ranks the provider's sample event"
     transitions, firsts = rig.effects("transition"), rig.effects("first")
     return (
-        all(each.is_success for each in answers) and (transitions, firsts) == (1, 1),
-        f"{answers[0]}, {answers[1]}; rows: {len(states)}, transitions: {transitions}, first effects: {firsts}",
+        all(each.is_success for each in answers) and all(states) and (transitions, firsts) == (1, 1),
+        f"{answers[0]}, {answers[1]}; "
+        f"rows: {len(states)}, transitions: {transitions}, first effects: {firsts}",
     )
 
 
@@ -147,6 +148,8 @@ def _swapped_id(rig: Rig) -> Outcome:
         return None, "the scheme signs neither the ID nor the body, so only TLS protects them"
     genuine, answer = rig.post(delivery), rig.post(forged)
     rig.work()
+    if answer.messages and source.scheme.signs_fields and not source.signs_id:
+        return None, f"{answer}, and it ran: the scheme signs only other fields. Confirm events by status_api"
     # An ID that isn't signed can't be refused, but the same content under it must not run again.
     is_stopped = _refused(answer) if source.signs_id else not answer.messages
     unparsed = (

@@ -9,6 +9,7 @@ from flask import Flask
 from gevent.monkey import is_module_patched
 from gevent.socket import wait_read, wait_write
 from psycopg2 import OperationalError, extensions
+from sqlalchemy import event
 
 from app.inbox import Inbox
 from app.telemetry.pulse import Pulse
@@ -25,6 +26,8 @@ def start(app: Flask) -> Pulse:
     _ = inbox.config
     if is_module_patched("socket"):
         extensions.set_wait_callback(_wait_cooperatively)
+    if inbox.database.engine.dialect.name == "postgresql":
+        event.listen(inbox.database.engine, "connect", _ask_to_be_checked)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
@@ -32,6 +35,12 @@ def start(app: Flask) -> Pulse:
     # What exists by now lives for good, and collections needn't keep walking it.
     gc.freeze()
     return Pulse(inbox.database, "web")
+
+
+def _ask_to_be_checked(connection: Any, _record: object) -> None:
+    """Otherwise each connection that we give up on behind a lock stays, until the server has none left."""
+    with connection, connection.cursor() as cursor:
+        cursor.execute("SET client_connection_check_interval = '1s'")
 
 
 def _wait_cooperatively(connection: Any) -> None:

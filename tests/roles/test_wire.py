@@ -196,3 +196,13 @@ def test_a_locked_sqlite_gives_503_but_still_answers_duplicates(site):
         assert site.send("before-the-lock") == 200
     assert site.send("locked-0") == 202
     assert [name for name in site.statuses() if name.startswith("locked")] == ["locked-0"]
+
+
+@pytest.mark.parametrize("site", ["postgresql"], indirect=True)
+def test_a_locked_table_gives_503_and_leaves_no_connection_waiting(site):
+    waiting = "SELECT 1 FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
+    with site.engine.begin() as holder:
+        holder.exec_driver_sql("LOCK webhook_events")
+        assert site.send("behind-the-lock") == 503
+        site.wait_until(lambda: not site.sql(waiting), 30)
+    assert site.send("behind-the-lock") == 202

@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import (
     BigInteger,
+    ColumnElement,
     Connection,
     Double,
     Integer,
@@ -19,9 +20,11 @@ from sqlalchemy import (
     column,
     delete,
     func,
+    literal,
     select,
     true,
     tuple_,
+    union_all,
     update,
 )
 
@@ -72,19 +75,23 @@ def requeue(connection: Connection, sources_by_event: dict[int, str], force: boo
 
 
 def _select_channels() -> Any:
-    """Hops along the index from each channel's earliest row to the next channel's, whatever the backlog."""
-    row, probe = outbox.alias("head"), outbox.alias("probe")
-    earliest = select(probe.c.event, probe.c.destination).order_by(
-        probe.c.lane, probe.c.channel, probe.c.due_at
+    """Hops along the index from each channel to the next, whatever the backlog.
+
+    It has no join and compares no tuples: with either, one of the databases reads every row.
+    """
+
+    def least(value: ColumnElement[Any], lane: ColumnElement[str], *conditions: ColumnElement[bool]) -> Any:
+        matching = select(value).where(outbox.c.lane == lane, *conditions).correlate_except(outbox)
+        return matching.order_by(value).limit(1).scalar_subquery()
+
+    channel = outbox.c.channel
+    lanes = union_all(*(select(literal(lane.value).label("lane")) for lane in Lane)).subquery("lanes")
+    heads = select(lanes.c.lane, least(channel, lanes.c.lane).label("channel")).cte("heads", recursive=True)
+    following = select(heads.c.lane, least(channel, heads.c.lane, channel > heads.c.channel))
+    heads = heads.union_all(following.where(heads.c.channel.is_not(None)))
+    return select(heads, least(outbox.c.due_at, heads.c.lane, channel == heads.c.channel), NOW).where(
+        heads.c.channel.is_not(None), heads.c.channel.not_in(select(pauses.c.channel))
     )
-    head = select(row.c.lane, row.c.channel, row.c.due_at)
-    key = tuple_(row.c.event, row.c.destination)
-    heads = head.where(key == earliest.limit(1).scalar_subquery()).cte("heads", recursive=True)
-    following = earliest.where(tuple_(probe.c.lane, probe.c.channel) > tuple_(heads.c.lane, heads.c.channel))
-    heads = heads.union_all(
-        head.join_from(heads, row, key == following.limit(1).correlate(heads).scalar_subquery())
-    )
-    return select(heads, NOW.label("now")).where(heads.c.channel.not_in(select(pauses.c.channel)))
 
 
 _CHANNELS = _select_channels()

@@ -1,6 +1,7 @@
 """Bodies as senders really write them."""
 
 import gzip
+import itertools
 import json
 
 import pytest
@@ -153,3 +154,23 @@ def test_large_numeric_ids_stay_apart(local):
         assert site.cli_json("show", state)["resource_id"] == str(number)
     page = site.client.get("/inbox/events", headers={"Authorization": f"Bearer {ADMIN_TOKEN}"})
     assert [str(number) in page.text for number in states] == [True, True]
+
+
+def test_any_value_in_any_field_is_refused_clearly_or_stored_and_finished(local):
+    site = local()
+    values = (
+        r'true [] {} 0 -0.0 1e400 1e-400 -1e18 1e99999999999999999999 NaN -Infinity 18446744073709551616 "." '
+        r'"\u2028" "\udfff" "\uffff" "%s:a\\" "\u0661" "1.2.3" "2026-02-30" '
+        '"2026-01-01T24:00:00+99:00" -62135596800'
+    )
+    fields = ("event_type", "resource_id", "occurred_at", "spec_version", "data", "status")
+    accepted = set()
+    for number, (field, value) in enumerate(itertools.product(fields, values.split())):
+        marked = {"data": {"status": "?"}} if field == "status" else {field: "?"}
+        body = envelope(f"e{number}", **marked).replace(b'"?"', value.encode())
+        answer = site.post(sign(body, f"e{number}"))
+        assert answer.status in (202, 400), (field, value)
+        accepted |= {f"e{number}"} if answer.status == 202 else set()
+    site.settle()
+    assert set(site.statuses()) == accepted
+    assert set(site.statuses().values()) == {"processed", "ignored", "quarantined"}

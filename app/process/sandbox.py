@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from app.process.event import Event
 from app.process.handlers import Handler
 from app.process.watchdog import Overrun, Watchdog
-from app.storage.database import Busy, Database
+from app.storage.database import SAVEPOINT, Busy, Database
 from app.telemetry import tracing
 
 
@@ -92,7 +92,7 @@ class Sandbox:
             self._database.begin_writing(self._connection)
             # Having had to wait for the lock is no outage.
             self._driver.saw_outage = False
-            self._connection.exec_driver_sql("SAVEPOINT webhook_event")
+            self._database.begin_handling(self._connection)
             self._driver.has_savepoint = True
         return self._connection
 
@@ -107,7 +107,7 @@ class Sandbox:
             # Resets SQLAlchemy's own idea of the transaction; the sealed driver does nothing.
             self._connection.rollback()
             if self._driver.has_savepoint:
-                self._connection.exec_driver_sql("ROLLBACK TO SAVEPOINT webhook_event")
+                self._connection.exec_driver_sql(f"ROLLBACK TO SAVEPOINT {SAVEPOINT}")
         except Exception:
             return False
         return True

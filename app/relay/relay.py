@@ -76,7 +76,7 @@ class Relay:
 
     def publish_due(self) -> tuple[int, float]:
         """One pass. Returns how many rows it published, and the seconds until more are known to be due."""
-        with self._database.connect() as connection:
+        with self._database.read_briefly() as connection:
             channels = outbox.channels(connection)
         # A destination that could take nothing a moment ago isn't due until it is worth asking again.
         channels = [(lane, name, max(seconds, self._gates.rest(name))) for lane, name, seconds in channels]

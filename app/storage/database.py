@@ -10,6 +10,8 @@ from sqlalchemy import Connection, Engine, ExceptionContext, Table, event
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import ConnectionPoolEntry
 
+SAVEPOINT = "webhook_event"
+
 
 class Busy(Exception):
     """Another transaction is in the way. Nothing was written, and trying again may work."""
@@ -83,12 +85,23 @@ class Database(ABC):
             yield connection
             connection.commit()
 
+    def read_briefly(self) -> AbstractContextManager[Connection]:
+        """For a look at the outbox."""
+        return self.connect()
+
     def write_briefly(self) -> AbstractContextManager[Connection]:
-        """Like `write`, but its locks are soon freed if this process freezes or its host vanishes."""
+        """For work on the outbox. Its locks are soon freed if this process freezes or its host vanishes."""
         return self.write()
 
     def begin_writing(self, connection: Connection, patience: float = 30) -> None:  # noqa: B027
         """Comes before a transaction's first write. Raises Busy after `patience` seconds."""
+
+    def begin_handling(self, connection: Connection) -> None:
+        """Comes before the first statement of an event's handlers, and sets their savepoint."""
+        connection.exec_driver_sql(f"SAVEPOINT {SAVEPOINT}")
+
+    def end_handling(self, connection: Connection) -> None:  # noqa: B027
+        """Comes after the last handler of a transaction."""
 
     def worker_turn(self) -> AbstractContextManager[object]:
         """Held while a worker handles a message, where `lock_resources` can't keep workers apart."""

@@ -15,6 +15,7 @@ from sqlalchemy import (
     Integer,
     Row,
     Text,
+    any_,
     bindparam,
     case,
     column,
@@ -120,11 +121,16 @@ def _update_lease(is_postgresql: bool) -> Any:
         due = select(each).join_from(names, each, true()).limit(most)
     else:
         due = due.where(outbox.c.channel.in_(select(names)))
+    chosen = due.cte("due").prefix_with("MATERIALIZED")
+    is_chosen: ColumnElement[bool] = _KEY.in_(select(chosen))
+    if is_postgresql:
+        # Whichever side of the join it starts from, it then reads only these rows.
+        is_chosen &= outbox.c.event == any_(func.array(select(chosen.c.event).scalar_subquery()))
     # Its worker died or is stuck on one of the message's events; apart, that one harms no other.
     was_claimed = outbox.c.claim.is_not(None) & (outbox.c.lane == Lane.BATCH)
     return (
         update(outbox)
-        .where(_KEY.in_(select(due.cte("due").prefix_with("MATERIALIZED"))))
+        .where(is_chosen)
         .values(
             due_at=after(PUBLISH_LEASE),
             published=True,
@@ -163,7 +169,7 @@ _OFFERED = (
 )
 _CLAIM = (
     update(outbox)
-    .where(outbox.c.event.in_(_OFFERED.correlate(None)), outbox.c.destination == bindparam("to"))
+    .where(_LISTED, outbox.c.event.in_(_OFFERED.correlate(None)))
     .values(
         published=False,
         claim=bindparam("token"),
@@ -209,6 +215,8 @@ _RETRIES = given(
 _RETRY = (
     update(outbox)
     .where(
+        # Implied by the join, but this bounds what any plan reads.
+        among(outbox.c.event, bindparam("events", type_=Text)),
         outbox.c.event == _RETRIES.c.event,
         outbox.c.destination == _RETRIES.c.destination,
         outbox.c.claim == bindparam("token", type_=BigInteger),
@@ -226,7 +234,8 @@ _RETRY = (
 
 def retry(connection: Connection, retries: Sequence[dict[str, Any]], token: int) -> None:
     """Each has the row's `event` and `destination`, its new `lane` and `failures`, and a `delay`."""
-    connection.execute(_RETRY, rows(retries) | {"token": token})
+    listed = integers([each["event"] for each in retries])
+    connection.execute(_RETRY, rows(retries) | {"token": token, "events": listed})
 
 
 _HAND_BACK = update(outbox).where(_MINE).values(published=False, claim=None, lane=bindparam("to_lane"))

@@ -2,14 +2,14 @@ import re
 import select
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from psycopg2 import ProgrammingError, extensions
 from sqlalchemy import URL, Connection, Table, create_engine, text
 from sqlalchemy.exc import DBAPIError
 
-from app.storage.database import Database, Sealable
+from app.storage.database import SAVEPOINT, Database, Sealable
 from app.storage.sql import integers
 
 # The relay keeps looking for longer than this after a hint, so hints in between can be skipped.
@@ -19,10 +19,17 @@ _MIGRATION_LOCK = 0x77656268_6F6F6B73
 # failover. Not their whole classes: a handler's own mistake that passed for an outage would run for ever.
 _OUTAGES = ("08P01", "53100", "53200", "53300", "57P", "58030", "25006")
 
-# The settings free the locks of a worker that is frozen, or whose host has vanished.
-_LOCK = text("""
+# The outbox swings between empty and a backlog faster than its statistics follow. Believing it empty,
+# the planner reads all of it for each statement. So ours are held to indexes; a handler's are not.
+_PLANNING = ("enable_seqscan", "enable_bitmapscan", "jit")
+_OUR_PLANS = ", ".join(f"set_config('{name}', 'off', true)" for name in _PLANNING)
+_USUAL_PLANS = "".join(f"SET LOCAL {name} TO DEFAULT; " for name in _PLANNING)
+
+# The other settings free the locks of a worker that is frozen, or whose host has vanished.
+_LOCK = text(f"""
     SELECT array(SELECT key FROM unnest(CAST(:keys AS bigint[])) AS key
                  WHERE NOT pg_try_advisory_xact_lock(key)),
+           {_OUR_PLANS},
            set_config('idle_in_transaction_session_timeout', :limit, true),
            set_config('statement_timeout', :limit, true),
            set_config('client_connection_check_interval', '2s', true),
@@ -30,6 +37,7 @@ _LOCK = text("""
            set_config('tcp_keepalives_interval', '3', true),
            set_config('tcp_keepalives_count', '4', true)
 """)
+_BRIEFLY = f"SELECT {_OUR_PLANS}, set_config('idle_in_transaction_session_timeout', '10s', true)"
 _WAIT_FOR_LOCKS = text("""
     SELECT count(pg_advisory_xact_lock(key)), set_config('idle_in_transaction_session_timeout', '10s', true)
     FROM unnest(CAST(:keys AS bigint[])) AS key
@@ -63,11 +71,20 @@ class PostgreSQL(Database):
         super().__init__(engine)
         self._hinted_at = 0.0
 
+    def read_briefly(self) -> AbstractContextManager[Connection]:
+        return self.write_briefly()
+
     @contextmanager
     def write_briefly(self) -> Iterator[Connection]:
         with self.write() as connection:
-            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '10s'")
+            connection.exec_driver_sql(_BRIEFLY)
             yield connection
+
+    def begin_handling(self, connection: Connection) -> None:
+        connection.exec_driver_sql(f"{_USUAL_PLANS}SAVEPOINT {SAVEPOINT}")
+
+    def end_handling(self, connection: Connection) -> None:
+        connection.exec_driver_sql(f"SELECT {_OUR_PLANS}")
 
     def lock_resources(self, connection: Connection, keys: set[int], seconds: float) -> set[int]:
         parameters = {"keys": f"{{{integers(list(keys))}}}", "limit": str(round(seconds * 1000))}

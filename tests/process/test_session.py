@@ -181,3 +181,9 @@ def test_a_handlers_settings_end_with_it(among_neighbours, setting):
     site = among_neighbours(f"session.execute(text('{setting}'))")
     assert site.event("odd").status in ("processed", "failed")
     assert ("odd" in ran(site)) == (site.event("odd").status == "processed")
+
+
+@pytest.mark.parametrize("backend", ["postgresql"])
+def test_a_handlers_statements_are_planned_as_usual(among_neighbours):
+    site = among_neighbours("assert session.scalar(text('SHOW enable_seqscan')) == 'on'")
+    assert_done(site)

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from app.process.event import Event
 from app.process.handlers import Handler
 from app.process.watchdog import Overrun, Watchdog
-from app.storage.database import SAVEPOINT, Busy, Database
+from app.storage.database import Busy, Database
 from app.telemetry import tracing
 
 
@@ -40,6 +40,7 @@ class Sandbox:
         self._connection = connection
         self._driver: Any = connection.connection.dbapi_connection
         self._watchdog = watchdog
+        self._was_entered = False
 
     def interrupt(self) -> bool:
         return self._database.interrupt(self._driver)
@@ -92,9 +93,17 @@ class Sandbox:
             self._database.begin_writing(self._connection)
             # Having had to wait for the lock is no outage.
             self._driver.saw_outage = False
-            self._database.begin_handling(self._connection)
+            if not self._was_entered:
+                self._database.begin_handling(self._connection)
+                self._was_entered = True
+            self._connection.exec_driver_sql("SAVEPOINT webhook_event")
             self._driver.has_savepoint = True
         return self._connection
+
+    def leave(self) -> None:
+        """After the transaction's last handler."""
+        if self._was_entered:
+            self._database.end_handling(self._connection)
 
     def spoil(self, deed: str) -> None:
         self._driver.spoiled = deed
@@ -107,7 +116,7 @@ class Sandbox:
             # Resets SQLAlchemy's own idea of the transaction; the sealed driver does nothing.
             self._connection.rollback()
             if self._driver.has_savepoint:
-                self._connection.exec_driver_sql(f"ROLLBACK TO SAVEPOINT {SAVEPOINT}")
+                self._connection.exec_driver_sql("ROLLBACK TO SAVEPOINT webhook_event")
         except Exception:
             return False
         return True

@@ -64,8 +64,7 @@ class Transaction:
                 self._run_each(jobs, standings, sandbox)
             if not self.results:
                 return
-            if handlers:
-                self._database.end_handling(connection)
+            sandbox.leave()
             self._database.begin_writing(connection)
             standings.write()
             has_forwards = forwarding.write(self._database, connection, self.results)

@@ -20,6 +20,10 @@ from app.telemetry.log import log
 
 # After this long, the rest of a message is better off with other workers.
 _MESSAGE_SECONDS = 0.5
+# But on an overloaded host, passing events on and reading them again would crowd out running them. So a
+# message gets this many times what reading it took, within a limit.
+_WORK_PER_READING = 10
+_MOST_MESSAGE_SECONDS = 3
 # Each event with a handler takes a savepoint, and over 64 in a transaction slow all of PostgreSQL.
 _MOST_SAVEPOINTS = 50
 # Before an event whose resource was busy is tried again: here, and then through the outbox.
@@ -56,7 +60,9 @@ class _Message:
         self._worker = worker
         self._database = worker.database
         self._token = secrets.randbits(63)
-        self._deadline = time.monotonic() + _MESSAGE_SECONDS
+        self._started = self._claimed_at = time.monotonic()
+        self._deadline = 0.0
+        self._claimed: list[int] = []
         # Events whose claim counted a crash in advance, and that have no result yet.
         self._presumed_crashed: set[int] = set()
         self._returns: defaultdict[tuple[Lane, float], list[int]] = defaultdict(list)
@@ -69,9 +75,11 @@ class _Message:
                 results.note_crashes(connection, crashed)
         if not claims:
             return
-        orphans = {claim.event for claim in claims}
+        self._claimed = [claim.event for claim in claims]
+        orphans = set(self._claimed)
         for jobs in self._worker.reader.read(claims):
             orphans.difference_update(job.event.id for job in jobs)
+            self._deadline = self._deadline or self._choose_deadline()
             if busy := self._work_through(jobs):
                 time.sleep(_BUSY_PAUSE)
                 for job in self._work_through(busy):
@@ -82,6 +90,16 @@ class _Message:
             with self._database.write_briefly() as connection:
                 outbox.finish(connection, list(orphans), self._token)
 
+    def _choose_deadline(self) -> float:
+        worthwhile = _WORK_PER_READING * (time.monotonic() - self._started)
+        return self._started + min(max(worthwhile, _MESSAGE_SECONDS), _MOST_MESSAGE_SECONDS)
+
+    def _keep_claims(self) -> None:
+        if time.monotonic() > self._claimed_at + _MESSAGE_SECONDS:
+            with self._database.write_briefly() as connection:
+                outbox.renew(connection, self._claimed, self._token)
+            self._claimed_at = time.monotonic()
+
     def _work_through(self, jobs: Sequence[Job]) -> list[Job]:
         """Returns those whose resources other workers have."""
         waiting, busy = deque(jobs), []
@@ -90,6 +108,7 @@ class _Message:
             if len(waiting) < len(jobs) and time.monotonic() > self._deadline:
                 self._put_aside(waiting)
                 break
+            self._keep_claims()
             transaction = self._run(self._next_group(waiting))
             waiting.extendleft(reversed(transaction.unstarted))
             busy += transaction.busy

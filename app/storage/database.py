@@ -10,8 +10,6 @@ from sqlalchemy import Connection, Engine, ExceptionContext, Table, event
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import ConnectionPoolEntry
 
-SAVEPOINT = "webhook_event"
-
 
 class Busy(Exception):
     """Another transaction is in the way. Nothing was written, and trying again may work."""
@@ -96,12 +94,11 @@ class Database(ABC):
     def begin_writing(self, connection: Connection, patience: float = 30) -> None:  # noqa: B027
         """Comes before a transaction's first write. Raises Busy after `patience` seconds."""
 
-    def begin_handling(self, connection: Connection) -> None:
-        """Comes before the first statement of an event's handlers, and sets their savepoint."""
-        connection.exec_driver_sql(f"SAVEPOINT {SAVEPOINT}")
+    def begin_handling(self, connection: Connection) -> None:  # noqa: B027
+        """Comes before the first statement of a transaction's handlers."""
 
     def end_handling(self, connection: Connection) -> None:  # noqa: B027
-        """Comes after the last handler of a transaction."""
+        """Comes after their last."""
 
     def worker_turn(self) -> AbstractContextManager[object]:
         """Held while a worker handles a message, where `lock_resources` can't keep workers apart."""

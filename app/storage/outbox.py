@@ -202,6 +202,13 @@ def lock(connection: Connection, events: Sequence[int], token: int, destination:
     return set(connection.scalars(_LOCK, _listing(events, destination, token=token)))
 
 
+_RENEW = update(outbox).where(_MINE, ~outbox.c.published).values(due_at=after(CLAIM_LEASE))
+
+
+def renew(connection: Connection, events: Sequence[int], token: int) -> None:
+    connection.execute(_RENEW, _listing(events, token=token))
+
+
 _FINISH = delete(outbox).where(_MINE)
 
 

@@ -9,7 +9,7 @@ from psycopg2 import ProgrammingError, extensions
 from sqlalchemy import URL, Connection, Table, create_engine, text
 from sqlalchemy.exc import DBAPIError
 
-from app.storage.database import SAVEPOINT, Database, Sealable
+from app.storage.database import Database, Sealable
 from app.storage.sql import integers
 
 # The relay keeps looking for longer than this after a hint, so hints in between can be skipped.
@@ -21,9 +21,9 @@ _OUTAGES = ("08P01", "53100", "53200", "53300", "57P", "58030", "25006")
 
 # The outbox swings between empty and a backlog faster than its statistics follow. Believing it empty,
 # the planner reads all of it for each statement. So ours are held to indexes; a handler's are not.
-_PLANNING = ("enable_seqscan", "enable_bitmapscan", "jit")
+_PLANNING = ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
 _OUR_PLANS = ", ".join(f"set_config('{name}', 'off', true)" for name in _PLANNING)
-_USUAL_PLANS = "".join(f"SET LOCAL {name} TO DEFAULT; " for name in _PLANNING)
+_USUAL_PLANS = "; ".join(f"SET LOCAL {name} TO DEFAULT" for name in _PLANNING)
 
 # The other settings free the locks of a worker that is frozen, or whose host has vanished.
 _LOCK = text(f"""
@@ -81,7 +81,7 @@ class PostgreSQL(Database):
             yield connection
 
     def begin_handling(self, connection: Connection) -> None:
-        connection.exec_driver_sql(f"{_USUAL_PLANS}SAVEPOINT {SAVEPOINT}")
+        connection.exec_driver_sql(_USUAL_PLANS)
 
     def end_handling(self, connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT {_OUR_PLANS}")

@@ -2,6 +2,7 @@
 
 import pytest
 
+from app.process import worker
 from app.storage import outbox
 from tests.process.scripted import acting, attempts, calls, handler, hooks, ran, results, send_each, warm_up
 from tests.support.sender import envelope, sign
@@ -14,6 +15,12 @@ postgresql_only = pytest.mark.parametrize("backend", ["postgresql"])
 def lease(site):
     with site.inbox.database.write() as connection:
         return sorted(row.event for row in outbox.lease(connection, "batch", ["pay"], 200))
+
+
+@pytest.fixture
+def short_messages(monkeypatch):
+    """Or a slow machine would be given longer."""
+    monkeypatch.setattr(worker, "_WORK_PER_READING", 0)
 
 
 def transactions(site):
@@ -64,7 +71,7 @@ def test_a_slow_handler_does_not_split_the_events_of_other_states(local):
 
 
 @postgresql_only
-def test_one_stall_neither_scatters_a_message_nor_sends_its_rest_to_the_back(local):
+def test_one_stall_neither_scatters_a_message_nor_sends_its_rest_to_the_back(local, short_messages):
     site = local(**acting("time.sleep(0.6)"))
     send_each(site, "odd", "a", "b")
     message = lease(site)
@@ -76,12 +83,23 @@ def test_one_stall_neither_scatters_a_message_nor_sends_its_rest_to_the_back(loc
 
 
 @postgresql_only
-def test_the_events_of_a_handler_that_stays_slow_are_spread_over_the_workers(local):
+def test_the_events_of_a_handler_that_stays_slow_are_spread_over_the_workers(local, short_messages):
     site = local(**acting("time.sleep(0.6)"))
     send_each(site, "odd1", "odd2", "odd3", "odd4")
     site.worker.process(lease(site))
     site.worker.process(lease(site))
     assert site.sql("SELECT lane FROM webhook_outbox") == [("solo",)] * 2
+
+
+def test_a_message_that_is_given_longer_keeps_its_claims(local, monkeypatch):
+    monkeypatch.setattr(worker, "_WORK_PER_READING", 1e6)
+    monkeypatch.setattr(worker, "_MOST_MESSAGE_SECONDS", 600)
+    due = "session.scalar(text('SELECT max(due_at) FROM webhook_outbox'))"
+    site = local(**acting(f"write(event, session, 'saw', str({due})); time.sleep(0.6)"))
+    send_each(site, "odd1", "odd2")
+    site.worker.process(lease(site))
+    [first, second] = site.sql("SELECT note FROM effects WHERE handler = 'saw' ORDER BY event_id")
+    assert first < second
 
 
 def test_a_slow_handler_is_not_interrupted_the_first_time(local):

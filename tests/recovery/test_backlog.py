@@ -16,6 +16,7 @@ def relay_and_work(connection):
     for channels in (["big", "pay"], ["pay", "small"]):
         events = [row.event for row in outbox.lease(connection, "batch", channels, 10)]
         assert len(outbox.claim(connection, events, 1)) == len(outbox.lock(connection, events, 1)) > 0
+        outbox.renew(connection, events, 1)
         outbox.hand_back(connection, events[:1], 1, "batch", 0)
         retry = {"event": events[1], "destination": "", "lane": "batch", "failures": 1, "delay": 1}
         outbox.retry(connection, [retry], 1)

@@ -31,8 +31,8 @@ forward = "http://127.0.0.1:9"
 secret_env = "ERP_SECRET"
 """
 
-# Thirty days of 1 KB events, four to a resource. One in 500 is dead, and the newest 2% are a backlog.
-# Each processed one has a forward, and as many of those are dead or waiting.
+# Thirty days of 1 KB events, four to a resource. One in 500 is dead, and the newest 10% are a backlog.
+# Each processed one has a forward, of which one in 500 is dead and the newest 2% wait.
 FILL = """
 INSERT INTO webhook_deliveries
 SELECT n, '{"content-type":"application/json"}', convert_to(json_build_object(
@@ -43,7 +43,7 @@ SELECT n, '{"content-type":"application/json"}', convert_to(json_build_object(
 INSERT INTO webhook_events (source, event_id, event_type, resource_id, received_at, delivery_id,
     body_sha256, key_id, freshness, status, last_error, lifecycle, resource_attempt, state, outcome)
 SELECT 'pay', 'evt_' || n, 'order.' || state, 'res_' || n / 4, at, n, repeat(md5(n::text), 2), '1', 'fresh',
-    CASE WHEN n % 500 = 0 THEN 'dead' WHEN n > :events * 0.98 THEN 'received' ELSE 'processed' END,
+    CASE WHEN n % 500 = 0 THEN 'dead' WHEN n > :events * 0.9 THEN 'received' ELSE 'processed' END,
     CASE WHEN n % 500 = 0 THEN 'Error' || n % 7 || ': no account ' || n END, :lifecycle, '', state, 'applied'
 FROM generate_series(1, :events) n,
     LATERAL (SELECT (ARRAY['created', 'pending', 'paid', 'settled'])[n % 4 + 1] AS state,
@@ -57,9 +57,9 @@ SELECT id, source, received_at, received_at FROM webhook_events WHERE status = '
 INSERT INTO webhook_forwards
     (event, destination, chain, superseded, status, last_error, queued_at, finished_at)
 SELECT id, 'erp', resource_id, false,
-    CASE WHEN id > :events * 0.96 THEN 'waiting' WHEN id % 500 = 1 THEN 'dead' ELSE 'delivered' END,
+    CASE WHEN id > :events * 0.88 THEN 'waiting' WHEN id % 500 = 1 THEN 'dead' ELSE 'delivered' END,
     CASE WHEN id % 500 = 1 THEN 'HTTP 500' END,
-    received_at, CASE WHEN id <= :events * 0.96 THEN received_at END
+    received_at, CASE WHEN id <= :events * 0.88 THEN received_at END
 FROM webhook_events WHERE status = 'processed' ORDER BY id;
 
 INSERT INTO webhook_forward_attempts (event, destination, at, result, status_code, error, duration_ms)

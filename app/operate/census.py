@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Select, Subquery, bindparam, func, select
+
+from app.operate.selection import Selection
 
 EXACT_UP_TO = 5000
 _SLICES = 10
@@ -20,10 +22,13 @@ class Group:
     newest_id: int
 
 
-def census(connection: Connection, rows: Select[*tuple[Any, ...]]) -> dict[tuple[Any, ...], Group]:
-    """`rows` selects an indexed ID, a time, and then what to group by."""
-    key = rows.selected_columns[0]
-    found = _count(connection, rows.order_by(key).limit(EXACT_UP_TO + 1))
+def census(
+    connection: Connection, selection: Selection, moment: ColumnElement[datetime], *names: ColumnElement[str]
+) -> dict[tuple[Any, ...], Group]:
+    """Groups by `names`. The selection must be one that an index gives in order."""
+    key, rows = selection.table.c.id, selection.in_order(moment, *names)
+    newest = selection.in_order(oldest_first=False).limit(1)
+    found = connection.execute(_counts(rows.limit(EXACT_UP_TO + 1).subquery())).all()
     groups: dict[tuple[Any, ...], Group] = {}
     if sum(row.rows for row in found) <= EXACT_UP_TO:
         _add(groups, found, 1)
@@ -31,24 +36,25 @@ def census(connection: Connection, rows: Select[*tuple[Any, ...]]) -> dict[tuple
 
     # The start of each slice of the IDs stands for the rest of it.
     size, start = EXACT_UP_TO // _SLICES, min(row.first_id for row in found)
-    end = (connection.scalar(rows.with_only_columns(key).order_by(key.desc()).limit(1)) or start) + 1
-    width = -(-(end - start) // _SLICES)
-    for low in range(start, end, max(width, 1)):
-        high = min(low + width, end)
-        found = _count(connection, rows.where(key >= low, key < high).order_by(key).limit(size))
-        weight = 1.0
+    end = (connection.scalar(newest) or start) + 1
+    width = max(-(-(end - start) // _SLICES), 1)
+    # The slice's end is tested after the limit. Given both ends, PostgreSQL would read and sort all of it.
+    head = rows.where(key >= bindparam("low")).limit(size).subquery()
+    sample = _counts(head).where(head.c.id < bindparam("high"))
+    newest_in_slice = newest.where(key < bindparam("high"))
+    for low in range(start, end, width):
+        ends = {"low": low, "high": min(low + width, end)}
+        found, weight = connection.execute(sample, ends).all(), 1.0
         if sum(row.rows for row in found) == size:
             first, last = min(row.first_id for row in found), max(row.last_id for row in found)
-            top = connection.scalar(
-                rows.with_only_columns(key).where(key < high).order_by(key.desc()).limit(1)
-            )
-            weight = max(((top or last) - first + 1) / (last - first + 1), 1)
+            top = connection.scalar(newest_in_slice, ends) or last
+            weight = max((top - first + 1) / (last - first + 1), 1)
         _add(groups, found, weight)
     return groups
 
 
-def _count(connection: Connection, rows: Select[*tuple[Any, ...]]) -> Sequence[Any]:
-    key, moment, *names = rows.subquery().c
+def _counts(rows: Subquery) -> Select[*tuple[Any, ...]]:
+    key, moment, *names = rows.c
     figures: list[ColumnElement[Any]] = [
         func.count().label("rows"),
         func.min(key).label("first_id"),
@@ -56,7 +62,7 @@ def _count(connection: Connection, rows: Select[*tuple[Any, ...]]) -> Sequence[A
         func.min(moment).label("earliest"),
         func.max(moment).label("latest"),
     ]
-    return connection.execute(select(*figures, *names).group_by(*names)).all()
+    return select(*figures, *names).group_by(*names)
 
 
 def _add(groups: dict[tuple[Any, ...], Group], found: Sequence[Any], weight: float) -> None:

@@ -42,8 +42,8 @@ def _grouped(inbox: Inbox, parts: Sequence[Selection], owner: Column[str]) -> li
     found = []
     with inbox.database.connect() as connection:
         for part in parts:
-            rows = select(part.table.c.id, part.arrival, owner, part.held_for.label("cause"))
-            found += [(part, *each) for each in census(connection, rows.where(part.condition())).items()]
+            groups = census(connection, part, part.arrival, owner, part.held_for.label("cause"))
+            found += [(part, *each) for each in groups.items()]
     if not (found := sorted(found, key=lambda each: (-each[2].count, each[1]))[:MOST_CAUSES]):
         return []
     newest = kinds.read(inbox, parts[0], [group.newest_id for *_, group in found])
@@ -66,8 +66,13 @@ def _grouped(inbox: Inbox, parts: Sequence[Selection], owner: Column[str]) -> li
 
 def size(database: Database, most: int) -> int:
     """Counts each kind no further than `most`."""
-    held = count(database, events.c.status.in_(HELD), most)
-    return held + count(database, _IS_DEAD, most, ForwardSelection)
+    total = 0
+    with database.connect() as connection:
+        for table, statuses in ((events, HELD), (forwards, [ForwardStatus.DEAD] * 2)):
+            # Ordered, and by a list, for the reason that `Selection.in_order` gives.
+            held = select(table.c.status).where(table.c.status.in_(statuses)).order_by(table.c.status)
+            total += len(connection.execute(held.limit(most)).all())
+    return total
 
 
 @dataclass

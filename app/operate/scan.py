@@ -75,13 +75,12 @@ def steps(
     also: ColumnElement[bool] | None = None,
 ) -> Iterator[tuple[list[int], Span]]:
     """Each step gives at most `most` row IDs, perhaps none, and the span still to be looked at."""
-    order = _order(selection, oldest_first)
-    matching = selection.ids().where(selection.condition(), true() if also is None else also)
+    matching = selection.in_order(oldest_first=oldest_first).where(true() if also is None else also)
     while span:
         with database.connect() as connection:
             edge = _window_edge(connection, selection, span, oldest_first)
             window = Span(span.first, edge) if oldest_first else Span(edge, span.last)
-            query = matching.where(window.condition(selection)).order_by(order).limit(most)
+            query = matching.where(window.condition(selection)).limit(most)
             ids = list(connection.scalars(query))
         reached = ids[-1] if len(ids) == most else edge
         span = Span(reached + 1, span.last) if oldest_first else Span(span.first, reached - 1)
@@ -95,11 +94,6 @@ def _window_edge(connection: Connection, selection: Selection, span: Span, oldes
     if selection.status is None:
         return span.first + WINDOW if oldest_first else span.last - WINDOW
     # The index on the status skips all other rows, so only those that have it count.
-    table = selection.table
-    query = select(table.c.id).where(table.c.status == selection.status, span.condition(selection))
-    edge = connection.scalar(query.order_by(_order(selection, oldest_first)).offset(WINDOW).limit(1))
+    query = selection.by_index().in_order(oldest_first=oldest_first).where(span.condition(selection))
+    edge: int | None = connection.scalar(query.offset(WINDOW).limit(1))
     return edge or far_end
-
-
-def _order(selection: Selection, oldest_first: bool) -> ColumnElement[int]:
-    return selection.table.c.id if oldest_first else selection.table.c.id.desc()

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from sqlalchemy import ColumnElement, FromClause, Select, Table, Text, and_, func, select, true
 
@@ -71,6 +71,25 @@ class Selection:
             conditions.append((events.c.event_id == wanted) | (events.c.resource_id == wanted))
         return and_(true(), *conditions)
 
+    def in_order(self, *columns: ColumnElement[Any], oldest_first: bool = True) -> Select[*tuple[Any, ...]]:
+        """Selects the chosen rows' IDs, and these columns, by ID."""
+        keys, condition = [self.table.c.id], self.condition()
+        if self.is_indexed_in_order:
+            # Given `status = …`, PostgreSQL may walk the primary key, past every old row, to reach a backlog.
+            # Given a list, it must sort by status too, and only the index on the status does that.
+            keys.insert(0, self.table.c.status)
+            condition = replace(self, status=None).condition() & keys[0].in_([self.status] * 2)
+        query = select(self.table.c.id, *columns).select_from(self.joined).where(condition)
+        return query.order_by(*(key if oldest_first else key.desc() for key in keys))
+
+    def by_index(self) -> "Selection":
+        """With only the filters that the index on the status answers."""
+        return Selection(status=self.status)
+
+    @property
+    def is_indexed_in_order(self) -> bool:
+        return self.status is not None and not self.names_an_id
+
     @property
     def names_an_id(self) -> bool:
         return (self.event_id, self.resource_id, self.any_id) != (None, None, None)
@@ -96,6 +115,13 @@ class ForwardSelection(Selection):
     held_for = func.coalesce(_up_to_colon(forwards.c.last_error), forwards.c.status)
 
     destination: str | None = None
+
+    def by_index(self) -> Selection:
+        return ForwardSelection(status=self.status, destination=self.destination)
+
+    @property
+    def is_indexed_in_order(self) -> bool:
+        return super().is_indexed_in_order and self.destination is not None
 
     def condition(self) -> ColumnElement[bool]:
         if self.destination is None:

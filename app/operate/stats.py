@@ -6,6 +6,7 @@ from sqlalchemy import Connection, func, select
 
 from app.operate.census import Group, census
 from app.operate.events import Record
+from app.operate.selection import Selection
 from app.storage.database import Database
 from app.storage.sql import NOW, after
 from app.storage.tables import Status, events, heartbeats, outbox, pauses
@@ -41,8 +42,8 @@ def stats(database: Database) -> Record:
 def unfinished(connection: Connection, status: Status) -> dict[str, Group]:
     """The events in one of the WAITING or HELD statuses, by source."""
     since = _QUEUED_AT if status in WAITING else events.c.received_at
-    rows = select(events.c.id, since.label("since"), events.c.source).where(events.c.status == status)
-    return {source: group for (source,), group in census(connection, rows).items()}
+    groups = census(connection, Selection(status=status), since.label("since"), events.c.source)
+    return {source: group for (source,), group in groups.items()}
 
 
 def now(connection: Connection) -> datetime:

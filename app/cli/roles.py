@@ -38,6 +38,7 @@ def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
     """Migrate, then run the web server, the relay and a worker."""
     from app.process.handlers import load_handlers
     from app.storage import schema
+    from app.upkeep.alerts import Alerts
 
     if admin_bind and admin_bind.port == bind.port:
         raise click.BadParameter("it needs a port other than that of --bind", param_hint="--admin-bind")
@@ -50,7 +51,10 @@ def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
                 f"can't write a starter {config_path}: {error.strerror}. Use another folder, or INBOX_CONFIG."
             ) from None
         click.echo(f"Wrote a starter {config_path.name}, and its secrets in .env.", err=True)
+    # A mistake that a child would find stops start-up here, and not in a loop of restarts.
     load_handlers(inbox.config)
+    if alerts := inbox.config.settings.alerts:
+        Alerts(inbox, alerts)
     schema.upgrade(inbox.database)
     inbox.database.engine.dispose()
     raise SystemExit(Supervisor(inbox, bind, admin_bind).run(lambda: _greet(inbox, bind, admin_bind or bind)))

@@ -9,6 +9,7 @@ import aiohttp
 from msgspec import Struct
 from yarl import URL
 
+from app.forward.replies import discreet
 from app.text.safety import storable
 
 MAX_EXCERPT_BYTES = 1000
@@ -54,7 +55,8 @@ async def post(
         ):
             answer.status = reply.status
             answer.retry_after = _seconds(reply.headers.get("retry-after", ""))
-            answer.excerpt = storable((await reply.content.read(MAX_EXCERPT_BYTES)).decode(errors="replace"))
+            excerpt = (await reply.content.read(MAX_EXCERPT_BYTES)).decode(errors="replace")
+            answer.excerpt = storable(discreet(excerpt, url))
     except TimeoutError:
         answer.error = f"Timeout: no answer within {timeout:g} s"
     except (aiohttp.ClientError, OSError, ValueError) as error:

@@ -11,7 +11,6 @@ from app.forward import chains, gate
 from app.inbox import Inbox
 from app.operate import actions
 from app.operate.errors import Impossible, NotFound
-from app.operate.replies import discreet
 from app.operate.selection import ForwardSelection, count
 from app.storage.database import Database
 from app.storage.sql import among, integers
@@ -72,17 +71,11 @@ def _with_attempts(inbox: Inbox, query: Any) -> list[Record]:
         attempts = connection.execute(tried.order_by(forward_attempts.c.at)).mappings().all() if found else []
     for attempt in map(dict, attempts):
         if forward := found.get((attempt.pop("event"), attempt.pop("destination"))):
-            forward["attempts"].append(attempt | {"reply": _shown(inbox, forward, attempt["reply"])})
+            forward["attempts"].append(attempt)
     for forward in found.values():
         if forward["status"] != ForwardStatus.FAILED:
             forward["next_attempt_at"] = None
     return list(found.values())
-
-
-def _shown(inbox: Inbox, forward: Record, reply: str | None) -> str | None:
-    if reply and (own := inbox.config_without_secrets.settings.handlers.get(forward["destination"])):
-        return discreet(reply, own.forward or "")
-    return reply
 
 
 def _find(database: Database, destination: str, event: int) -> Row[Any]:

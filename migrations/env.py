@@ -1,8 +1,11 @@
 from typing import Any
 
 from alembic import context
+from click import ClickException
 from flask import current_app
+from sqlalchemy.exc import DBAPIError
 
+from app.storage.database import describe
 from app.storage.schema import VERSION_TABLE
 from app.storage.tables import metadata
 
@@ -19,6 +22,11 @@ if context.is_offline_mode():
     context.configure(dialect_name=database.engine.dialect.name, literal_binds=True, **options)  # type: ignore[arg-type]
     context.run_migrations()
 else:
-    with database.migration() as connection:
-        context.configure(connection=connection, transactional_ddl=True, **options)  # type: ignore[arg-type]
-        context.run_migrations()
+    try:
+        with database.migration() as connection:
+            context.configure(connection=connection, transactional_ddl=True, **options)  # type: ignore[arg-type]
+            context.run_migrations()
+    except DBAPIError as error:
+        raise ClickException(
+            f"nothing was migrated: {describe(error)}\nIs the database running, and is DATABASE_URL right?"
+        ) from None

@@ -59,7 +59,7 @@ def in_full(
         is_waiting = (outbox.c.event == events.c.id) & (outbox.c.destination == "")
         query = select(events.c.id, events.c.delivery_id, outbox.c.due_at).outerjoin(outbox, is_waiting)
         stored = {row.id: row for row in connection.execute(query.where(among(events.c.id, integers(ids))))}
-    sent = forwards.of_events(inbox, ids)
+    sent = forwards.of_events(inbox.database, ids)
     bodies = Bodies(inbox, {row.delivery_id for row in stored.values()}, largest)
     for receipt in page:
         if row := stored.get(receipt["id"]):

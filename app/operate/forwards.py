@@ -45,24 +45,24 @@ _LISTED = (
 )
 
 
-def records(inbox: Inbox, ids: Sequence[int]) -> list[Record]:
+def records(database: Database, ids: Sequence[int]) -> list[Record]:
     """In the order of `ids`, each with its attempts."""
-    found = _with_attempts(inbox, _LISTED.where(among(forwards.c.id, integers(ids))))
+    found = _with_attempts(database, _LISTED.where(among(forwards.c.id, integers(ids))))
     by_id = {forward["id"]: forward for forward in found}
     return [by_id[each] for each in ids if each in by_id]
 
 
-def of_events(inbox: Inbox, ids: Sequence[int]) -> dict[int, list[Record]]:
+def of_events(database: Database, ids: Sequence[int]) -> dict[int, list[Record]]:
     """By the event's row ID."""
     grouped = defaultdict(list)
     query = _LISTED.where(among(forwards.c.event, integers(ids))).order_by(forwards.c.destination)
-    for forward in _with_attempts(inbox, query):
+    for forward in _with_attempts(database, query):
         grouped[forward["event"]].append(forward)
     return grouped
 
 
-def _with_attempts(inbox: Inbox, query: Any) -> list[Record]:
-    with inbox.database.connect() as connection:
+def _with_attempts(database: Database, query: Any) -> list[Record]:
+    with database.connect() as connection:
         rows = connection.execute(query).mappings()
         found = {(row["event"], row["destination"]): {**row, "attempts": []} for row in rows}
         tried = select(forward_attempts).where(

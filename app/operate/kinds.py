@@ -16,7 +16,7 @@ Verb = Literal["replay", "discard"]
 
 def read(inbox: Inbox, selection: Selection, ids: Sequence[int]) -> list[Record]:
     if isinstance(selection, ForwardSelection):
-        return forwards.records(inbox, ids)
+        return forwards.records(inbox.database, ids)
     return events.receipts(inbox.database, ids)
 
 

@@ -47,7 +47,7 @@ def make_celery(environment: Environment) -> Celery:
         )
     else:
         celery.conf.update(
-            broker_url="memory://",
+            broker_url="memory://localhost/",
             broker_transport_options={"polling_interval": 0.01},
             worker_pool="solo",
             worker_concurrency=1,

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from app.operate.replies import discreet
+from app.forward.replies import discreet
 from tests.admin.promtool import promtool
 from tests.admin.shop import BEARER, check_answer, samples, words
 from tests.support.destination import FORWARD_SECRET, Destination

@@ -118,3 +118,22 @@ def test_a_misspelt_source_is_refused(local, command):
     refused = local().cli(command, "pya", check=False)
     assert refused.returncode == 1
     assert "pay" in refused.stderr
+
+
+def test_real_workers_serve_a_second_source_during_a_bulk_replay(deploy):
+    """Each replayed event is slow until the other source's has been processed."""
+    slow = f"{GIVES_UP}; (HERE / 'hurry').exists() or time.sleep(0.5)"
+    site = deploy(**acting(before=slow, more=OTHER), env={"OTHER_SECRET": "another-secret"}).up()
+    names = sorted(f"odd{number}" for number in range(300))
+    send_each(site, *names)
+    site.settle()
+    site.cli("discard", "odd0")
+    release(site, "fixed")
+    assert "Replayed 299 events" in site.cli("replay", "--status", "dead", "--yes").stdout
+    site.wait_until(lambda: ran(site))
+    send_to_other(site, "meanwhile")
+    site.wait_for("meanwhile")
+    assert len(having(site, "received")) > 100
+    release(site, "hurry")
+    site.settle(120)
+    assert (ran(site), having(site, "discarded")) == (names[1:], ["odd0"])

@@ -13,6 +13,7 @@ lint: .venv/test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 chaos: .venv/test
 	$(BIN)/python -m tests.chaos $(ARGS)

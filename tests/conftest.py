@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.destination import Destination
 from tests.support.local import Local
 from tests.support.servers import Postgres, Redis
 from tests.support.site import Deployment
@@ -58,3 +59,9 @@ def deploy(tmp_path, database, request):
         yield lambda **options: stack.enter_context(
             closing(Deployment(tmp_path, database, redis_url, **options))
         )
+
+
+@pytest.fixture
+def destination():
+    with ExitStack() as stack:
+        yield lambda *arguments, **options: stack.enter_context(closing(Destination(*arguments, **options)))

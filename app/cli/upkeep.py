@@ -7,8 +7,8 @@ import click
 
 from app.cli import output
 from app.cli.options import json_option, pass_inbox
+from app.evidence.finding import Finding, Verdict
 from app.inbox import Inbox
-from app.upkeep.finding import Finding, Verdict
 
 
 @click.command()
@@ -31,7 +31,7 @@ def prune(inbox: Inbox, dry_run: bool, as_json: bool) -> None:
 @pass_inbox
 def check(inbox: Inbox, as_json: bool) -> None:
     """Check the configuration, keys, database, broker and clock. Exits 1 if any of them fails."""
-    from app.upkeep.check import examine
+    from app.evidence.check import examine
 
     report = examine(inbox)
     if as_json:
@@ -52,7 +52,7 @@ def check(inbox: Inbox, as_json: bool) -> None:
 @pass_inbox
 def drill(inbox: Inbox, source: str, as_json: bool) -> None:
     """Try forged, late and repeated deliveries on a throwaway copy of SOURCE. Exits 1 if a control fails."""
-    from app.upkeep.drill.controls import run_drill
+    from app.evidence.drill.controls import run_drill
 
     controls = run_drill(inbox, source)
     if as_json:

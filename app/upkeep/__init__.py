@@ -1,1 +1,1 @@
-"""What keeps an inbox healthy: retention, alerts, and the checks before a release."""
+"""What the relay does on the side: retention and alerts."""

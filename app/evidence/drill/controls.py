@@ -6,15 +6,15 @@ from datetime import timedelta
 from msgspec.structs import replace
 
 from app.config.errors import ConfigError
+from app.evidence.drill.rig import Answer, Rig, throwaway
+from app.evidence.drill.sender import ACTIVE, RESOURCE, RETIRING, UNKNOWN
+from app.evidence.finding import Finding, Verdict
 from app.inbox import Inbox
 from app.operate.errors import Impossible, NotFound
 from app.providers.delivery import Why
 from app.storage.database import describe
 from app.storage.tables import Reason, Status
 from app.text.schema import suggest
-from app.upkeep.drill.rig import Answer, Rig, throwaway
-from app.upkeep.drill.sender import ACTIVE, RESOURCE, RETIRING, UNKNOWN
-from app.upkeep.finding import Finding, Verdict
 
 # Whether it held, or None if the scheme gives nothing to try; and the evidence.
 Outcome = tuple[bool | None, str]

@@ -5,13 +5,13 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli.main import inbox_commands
+from app.evidence.drill.controls import CONTROLS
 from app.process.sandbox import Sandbox
 from app.process.standings import Standings
 from app.providers import source as sources
 from app.providers.keys import Key
 from app.providers.schemes.secret_keys import Hmac
 from app.providers.source import Source
-from app.upkeep.drill.controls import CONTROLS
 from tests.providers.rig import VARIANTS, provider
 from tests.support.site import PAY
 

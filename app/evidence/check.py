@@ -12,6 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from app.config.errors import ConfigError
 from app.config.exceptions import AcceptedGap
 from app.config.file import Config
+from app.evidence.finding import Finding, Verdict
 from app.inbox import Inbox
 from app.operate import stats
 from app.operate.wording import counted
@@ -23,7 +24,6 @@ from app.storage.database import describe
 from app.storage.tables import Lane
 from app.telemetry import tracing
 from app.upkeep.alerts import Alerts
-from app.upkeep.finding import Finding, Verdict
 
 PASS, WARN, FAIL, SKIP = Verdict.PASS, Verdict.WARN, Verdict.FAIL, Verdict.SKIP
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.upkeep import check
+from app.evidence import check
 from tests.providers.rig import provider
 from tests.support.sender import SECRET
 from tests.support.site import PAY

@@ -22,6 +22,7 @@ from sqlalchemy.orm import Session
 from app.config.environment import Environment
 from app.config.file import Config, Settings
 from app.config.handlers import HandlerSettings
+from app.evidence.drill.sender import Sender
 from app.inbox import Inbox
 from app.process.event import Event
 from app.process.handlers import Handler
@@ -30,7 +31,6 @@ from app.process.worker import Worker
 from app.providers.delivery import Delivery
 from app.providers.source import Source
 from app.storage import outbox, schema, tables
-from app.upkeep.drill.sender import Sender
 from app.web import webhooks
 
 

@@ -29,6 +29,7 @@ _MOST_SAVEPOINTS = 50
 # Before an event whose resource was busy is tried again: here, and then through the outbox.
 _BUSY_PAUSE = 0.01
 _BUSY_DELAY = 0.1
+_REPRIEVE_SECONDS = 1
 
 
 class Worker:
@@ -73,10 +74,17 @@ class _Message:
             self._presumed_crashed = {claim.event for claim in claims if claim.lane == Lane.SOLO}
             if crashed := [claim.event for claim in claims if claim.crashes > 1]:
                 results.note_crashes(connection, crashed)
-        if not claims:
-            return
         self._claimed = [claim.event for claim in claims]
-        orphans = set(self._claimed)
+        if any(claim.crashes > self._worker.settings.worker.max_crashes for claim in claims):
+            # The last worker may only have lost the database, and be about to take its crash back.
+            time.sleep(_REPRIEVE_SECONDS)
+            with self._database.write_briefly() as connection:
+                claims = outbox.renew(connection, self._claimed, self._token)
+            self._started = self._claimed_at = time.monotonic()
+        if not claims:
+            self._hand_back()
+            return
+        orphans = {claim.event for claim in claims}
         for jobs in self._worker.reader.read(claims):
             orphans.difference_update(job.event.id for job in jobs)
             self._deadline = self._deadline or self._choose_deadline()
@@ -190,6 +198,6 @@ class _Message:
                 try:
                     return self._hand_back()
                 except Exception:
-                    time.sleep(0.2)
+                    time.sleep(0.1)
 
         threading.Thread(target=keep_trying, name="hand-back", daemon=True).start()

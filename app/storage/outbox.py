@@ -164,6 +164,7 @@ def in_flight(connection: Connection, lane: Lane, channel: str, horizon: float) 
     return connection.execute(_IN_FLIGHT, parameters).scalar_one()
 
 
+_CLAIMED = [outbox.c[name] for name in ("event", "lane", "failures", "crashes", "replay", "force")]
 _OFFERED = (
     select(outbox.c.event).where(_LISTED, outbox.c.published, _UNPAUSED).with_for_update(skip_locked=True)
 )
@@ -177,9 +178,7 @@ _CLAIM = (
         # A dead process can't count its own death. So it is counted now, and a survivor takes it back.
         crashes=outbox.c.crashes + case((outbox.c.lane == Lane.SOLO, 1), else_=0),
     )
-    .returning(
-        outbox.c.event, outbox.c.lane, outbox.c.failures, outbox.c.crashes, outbox.c.replay, outbox.c.force
-    )
+    .returning(*_CLAIMED)
 )
 
 
@@ -205,8 +204,9 @@ def lock(connection: Connection, events: Sequence[int], token: int, destination:
 _RENEW = update(outbox).where(_MINE, ~outbox.c.published).values(due_at=after(CLAIM_LEASE))
 
 
-def renew(connection: Connection, events: Sequence[int], token: int) -> None:
-    connection.execute(_RENEW, _listing(events, token=token))
+def renew(connection: Connection, events: Sequence[int], token: int) -> Sequence[Row[Any]]:
+    """Returns the claims that still hold, as they are now."""
+    return connection.execute(_RENEW.returning(*_CLAIMED), _listing(events, token=token)).all()
 
 
 _FINISH = delete(outbox).where(_MINE)

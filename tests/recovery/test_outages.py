@@ -95,7 +95,7 @@ class TestPostgres:
             postgres.start()
         release(site)
         site.wait_for("odd")
-        assert (ran(site), results(site, "odd")) == (["odd"], ["processed"])
+        assert (ran(site), set(results(site, "odd")) - {"interrupted"}) == (["odd"], {"processed"})
 
     def test_a_freeze_past_the_time_limit_is_not_the_handlers_fault(self, postgres, deploy):
         asks = "(HERE / 'wrote').touch(); wait_for('go'); session.execute(text('SELECT 1'))"

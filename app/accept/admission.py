@@ -10,18 +10,19 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, and_, func, select, update
+from sqlalchemy import Connection, and_, delete, func, select, update
 
 from app.accept.arrival import Arrival, Receipt, event_row
 from app.providers.delivery import Item
 from app.storage import outbox
 from app.storage.database import Busy
 from app.storage.sql import given, insert_given, rows
-from app.storage.tables import Reason, Status, deliveries, events, fingerprints
+from app.storage.tables import Reason, Status, actions, attempts, deliveries, events, fingerprints
 
 # Anyone who has captured a delivery can cause these rows, so they must not keep the real event out.
 _YIELDING = (Reason.TWIN, Reason.LATE, Reason.UNCONFIRMED)
 _NEW, _DUPLICATE, _DIFFERENT = Receipt(True), Receipt(False), Receipt(False, differs=True)
+_CONTESTED = Receipt(False, differs=True, is_contested=True)
 
 Key = tuple[str, str]
 
@@ -31,6 +32,7 @@ _STORED = select(
     events.c.event_id,
     func.coalesce(events.c.item_sha256, events.c.body_sha256),
     events.c.reason,
+    events.c.status,
 ).join_from(_IDS, events, and_(events.c.source == _IDS.c.source, events.c.event_id == _IDS.c.event_id))
 _PRINTS = given(fingerprints.c.source, fingerprints.c.fingerprint)
 _OWNERS = select(fingerprints.c.source, fingerprints.c.fingerprint, fingerprints.c.event_id).join_from(
@@ -54,6 +56,7 @@ class _Holder(Struct):
 
     content_sha256: str
     reason: str | None
+    status: str
 
 
 class Admission:
@@ -79,8 +82,8 @@ class Admission:
             for arrival in arrivals
             for item in arrival.verified.items
         ]
-        for source, event_id, content_sha256, reason in self._connection.execute(_STORED, rows(keys)):
-            self._holders[source, event_id] = _Holder(content_sha256, reason)
+        for source, event_id, *holder in self._connection.execute(_STORED, rows(keys)):
+            self._holders[source, event_id] = _Holder(*holder)
         if unsigned := [key for key in keys if key["fingerprint"]]:
             for source, fingerprint, event_id in self._connection.execute(_OWNERS, rows(unsigned)):
                 self._owners[source, fingerprint] = event_id
@@ -106,11 +109,14 @@ class Admission:
             else:
                 self._replacements.append(row)
             reason = row.get("reason")
-            self._holders[key] = _Holder(item.content_sha256, reason)
+            self._holders[key] = _Holder(item.content_sha256, reason, row["status"])
             self._unsaved.add(key)
             receipt = Receipt(True, reason) if reason else _NEW
+        elif holder.content_sha256 == item.content_sha256:
+            receipt = _DUPLICATE
         else:
-            receipt = _DUPLICATE if holder.content_sha256 == item.content_sha256 else _DIFFERENT
+            is_in_doubt = arrival.source.confirm and holder.status in (Status.RECEIVED, Status.FAILED)
+            receipt = _CONTESTED if is_in_doubt else _DIFFERENT
 
         # A retry is signed anew, so it has a fingerprint of its own, and could be captured too.
         if item.fingerprint and owner is None:
@@ -141,15 +147,18 @@ class Admission:
             outbox.add(self._connection, runnable)
 
     def _replace(self, row: dict[str, Any]) -> Sequence[Any]:
-        return self._connection.execute(
-            update(events)
+        """Under a new row ID, since listings rely on IDs being in the order of arrival."""
+        old = self._connection.scalar(
+            delete(events)
             .filter_by(source=row["source"], event_id=row["event_id"])
             .where(events.c.reason.in_(_YIELDING))
-            .values(
-                {column.name: row.get(column.name) for column in _RECEIPT_COLUMNS} | {"processed_at": None}
-            )
-            .returning(events.c.id, events.c.source, events.c.status)
-        ).all()
+            .returning(events.c.id)
+        )
+        written = self._connection.execute(_ADD_EVENTS, rows([row])).all() if old else []
+        for new, *_ in written:
+            for history in (attempts, actions):
+                self._connection.execute(update(history).filter_by(event=old).values(event=new))
+        return written
 
 
 def _expect(meant: int, written: int) -> None:

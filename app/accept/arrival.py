@@ -25,6 +25,8 @@ class Receipt(Struct, frozen=True):
     reason: Reason | None = None
     # A duplicate's content isn't what was stored under its ID.
     differs: bool = False
+    # And that may yet prove to be a forgery, so this one's sender must not be told to stop.
+    is_contested: bool = False
 
 
 def event_row(arrival: Arrival, item: Item, delivery_id: int, twin_of: str | None) -> dict[str, Any]:

@@ -27,10 +27,12 @@ class _Commands(click.Group):
         except (NotFound, Impossible, Busy) as error:
             raise click.ClickException(printable(str(error))) from None
         except DBAPIError as error:
-            is_down = inbox.database.is_outage(error)
-            advice = (
-                "Is it running, and is DATABASE_URL right?" if is_down else "Has `flask db upgrade` been run?"
-            )
+            if inbox.database.is_outage(error):
+                advice = "Is it running, and is DATABASE_URL right?"
+            elif inbox.environment.config_path.exists():
+                advice = "Has `flask db upgrade` been run?"
+            else:
+                advice = f"There is no {inbox.environment.config_path}. Is this the right folder?"
             raise click.ClickException(
                 f"the database failed: {printable(describe(error))}\n{advice}"
             ) from None

@@ -62,6 +62,9 @@ def send(
             suffix = secrets.token_hex(6)
             event_id, resource_id = event_id or f"evt_{suffix}", resource_id or f"res_{suffix}"
             body, event_type = imitation.sample(source, event_id, event_type, resource_id, state, now)
+            guess = None if state else imitation.likely_state(source, event_type)
+            if guess and guess.lower() not in event_type.lower():
+                click.echo(f"Sending it with the state {guess}; --state chooses another.", err=True)
         private_text = private_key.read() if private_key else None
         delivery = imitation.signed(
             source,

@@ -12,7 +12,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from app.storage.database import Database, lock_key
 from app.storage.sql import NOW, among, given, insert_given, integers, rows
-from app.storage.tables import FORWARD_CHANNEL, ForwardStatus, Lane, events, forwards, outbox
+from app.storage.tables import FORWARD_CHANNEL, ForwardStatus, Lane, events, forwards, outbox, resources
 
 # A destination's name, and a resource's.
 Chain = tuple[str, str]
@@ -71,10 +71,15 @@ def advance(connection: Connection, chains: Iterable[Chain]) -> None:
     connection.execute(_ADVANCE, rows([{"destination": name, "chain": chain} for name, chain in set(chains)]))
 
 
+def forget(connection: Connection, condition: ColumnElement[bool]) -> None:
+    """Drops finished forwards, so that `add` can record their events anew."""
+    connection.execute(delete(forwards).where(condition, forwards.c.finished_at.is_not(None)))
+
+
 def requeue(connection: Connection, condition: ColumnElement[bool]) -> Sequence[Row[Any]]:
     """Moves finished forwards to the ends of their chains. One that a later one has passed is marked so."""
     found = connection.execute(
-        select(forwards, _newest_successor().label("successor"))
+        select(forwards, _newest_successor().label("successor"), _pruned_head().label("pruned_head"))
         .join(events, events.c.id == forwards.c.event)
         .where(condition, forwards.c.finished_at.is_not(None))
         .order_by(forwards.c.id)
@@ -88,12 +93,25 @@ def requeue(connection: Connection, condition: ColumnElement[bool]) -> Sequence[
     }
     records = [{name: getattr(row, name) for name in _RECORDED} for row in found]
     for row, record in zip(found, records, strict=True):
-        if row.successor:
-            state = states[row.successor]
+        if row.successor or row.pruned_head:
+            state = row.pruned_head or states[row.successor]
             record |= {"superseded": True, "outcome": "stale", "previous_state": state, "state": state}
-    connection.execute(delete(forwards).where(among(forwards.c.id, integers([row.id for row in found]))))
+    forget(connection, among(forwards.c.id, integers([row.id for row in found])))
     add(connection, records)
     return found
+
+
+def _pruned_head() -> Any:
+    """The resource's state, if the event that set it has been pruned, along with its forwards."""
+    head = events.alias("head")
+    receipt = select(head.c.id).where(
+        head.c.event_id == resources.c.event_id, head.c.source == resources.c.source
+    )
+    return (
+        select(resources.c.state)
+        .where(*(key == events.c[key.name] for key in resources.primary_key), ~receipt.exists())
+        .scalar_subquery()
+    )
 
 
 def _newest_successor() -> Any:
@@ -109,8 +127,10 @@ def _newest_successor() -> Any:
             # Once passed, always passed, wherever in the chain a replay has put it since.
             (later.c.id > forwards.c.id) | forwards.c.superseded,
             ~later.c.superseded,
-            # A stale event's forward tells a destination nothing newer.
-            later.c.outcome.is_distinct_from("stale"),
+            # A stale event's forward tells a destination nothing newer, unless the state has moved since.
+            later.c.outcome.is_distinct_from("stale")
+            | later.c.state.is_distinct_from(forwards.c.state)
+            | forwards.c.superseded,
         )
         .scalar_subquery()
     )

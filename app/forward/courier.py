@@ -10,6 +10,7 @@ from contextlib import nullcontext, suppress
 from typing import Any, TypeVar
 
 from sqlalchemy import select
+from sqlalchemy.exc import SQLAlchemyError
 
 from app.config.file import Config
 from app.config.handlers import Forwarding
@@ -99,8 +100,12 @@ class Courier:
                     f"this worker's inbox.toml forwards nothing from {trip.parcel.source} to {name}"
                 )
             trip.answer = await self._request(destination, trip)
-        except Malformed as error:
-            trip.answer, trip.is_unsendable = Answer(error=f"Unsendable: {error}"), True
+        except SQLAlchemyError:
+            raise
+        except Exception as error:
+            # Only our own messages are sure not to quote the payload.
+            cause = error if isinstance(error, Malformed) else type(error).__name__
+            trip.answer, trip.is_unsendable = Answer(error=f"Unsendable: {cause}"), True
         if name not in self._unrecorded:
             self._unrecorded[name] = []
             self._spawn(self._record(name, destination.settings if destination else Forwarding()))

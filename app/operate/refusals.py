@@ -32,6 +32,7 @@ _OTHERS: dict[str, str] = {
     "unknown_source": "The URL's last part names no source. Compare the provider's URL with inbox.toml.",
     "timeout": "The body came too slowly. Check the network, and any proxy in front of the inbox.",
     "incomplete_body": "The connection broke within the body. Check any proxy in front of the inbox.",
+    "contested": "Two bodies claim one ID, and the status API has yet to judge the first. Check the workers.",
     "unavailable": "The database was down, full or slow. Most providers retry, but check it now.",
 }
 

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from sqlalchemy import ColumnElement, FromClause, Select, Table, Text, and_, func, select, true
 
 from app.operate.errors import Impossible, NotFound
-from app.operate.substrings import position
+from app.operate.substrings import fits, position
 from app.storage.database import Database
 from app.storage.tables import events, forwards
 from app.text.documents import Malformed, parse_time
@@ -130,10 +130,7 @@ class ForwardSelection(Selection):
 
 
 def _matches(pattern: str) -> ColumnElement[bool]:
-    if "*" not in pattern:
-        return events.c.event_type == pattern
-    escaped = pattern.replace("\\", "\\\\").replace("%", r"\%").replace("_", r"\_")
-    return events.c.event_type.like(escaped.replace("*", "%"), escape="\\")
+    return fits(events.c.event_type, pattern) if "*" in pattern else events.c.event_type == pattern
 
 
 def parse_moment(text: str | None) -> datetime | None:

@@ -26,20 +26,29 @@ def write(database: Database, connection: Connection, results: Sequence[Result])
         return False
     chains.lock(database, connection, touched)
     if replayed:
-        # A dead forward is a handler that has not succeeded. One that has is chosen only by --force.
-        chosen = [(record["event"], record["destination"]) for record in records]
-        chains.requeue(
-            connection,
-            among(forwards.c.event, integers(replayed))
-            & tuple_(forwards.c.destination, forwards.c.chain).in_(touched)
-            & (
-                (forwards.c.status == ForwardStatus.DEAD)
-                | tuple_(forwards.c.event, forwards.c.destination).in_(chosen)
-            ),
-        )
+        _make_way(connection, records, replayed, touched)
     chains.add(connection, records)
     chains.advance(connection, touched)
     return True
+
+
+def _make_way(
+    connection: Connection, records: list[dict[str, Any]], replayed: list[int], touched: set[chains.Chain]
+) -> None:
+    """Sees to the forwards that replayed events have already."""
+    key = tuple_(forwards.c.event, forwards.c.destination)
+    theirs = among(forwards.c.event, integers(replayed))
+    chosen = {(record["event"], record["destination"]): record.get("outcome") for record in records}
+    # The resource's greatest event goes as it stands now, since the rank table may have changed.
+    greatest = [each for each, outcome in chosen.items() if outcome not in (None, "stale")]
+    chains.forget(connection, theirs & key.in_(greatest))
+    # A dead forward is a handler that has not succeeded. One that has is chosen only by --force.
+    chains.requeue(
+        connection,
+        theirs
+        & tuple_(forwards.c.destination, forwards.c.chain).in_(touched)
+        & ((forwards.c.status == ForwardStatus.DEAD) | key.in_(list(chosen))),
+    )
 
 
 def _record(result: Result, destination: str, chain: str) -> dict[str, Any]:

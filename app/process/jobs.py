@@ -66,6 +66,8 @@ class Job(Struct, eq=False):
     reading: Reading | None = None
     # Those whose filters it passes. Which of them run depends on how it ranks.
     handlers: list[Handler] = field(default_factory=list)
+    # Those that only its state rules out.
+    bystanders: list[Handler] = field(default_factory=list)
     quarantine: tuple[Reason, str] | None = None
     # It has triggered a handler that this process has yet to time.
     is_untimed: bool = False
@@ -188,11 +190,9 @@ class Reader:
             ):
                 job.lifecycle_name, job.lifecycle, job.reading = name, lifecycle, reading
                 break
-        job.handlers = [
-            handler
-            for handler in self._handlers[source.name]
-            if handler.wants(event.event_type, job.lifecycle_name, job.payload) and _may_run(handler, job)
-        ]
+        for handler in self._handlers[source.name]:
+            if handler.wants(event.event_type, job.lifecycle_name, job.payload):
+                (job.handlers if _may_run(handler, job) else job.bystanders).append(handler)
         if event.position is not None and job.calls:
             # A batch stays parsed, and a retry must not see what a handler changed in it.
             job.payload = copy.deepcopy(job.payload)

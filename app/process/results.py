@@ -1,5 +1,6 @@
 """How each event of a transaction ended: written to its row, its attempts and the outbox, then reported."""
 
+import os
 import traceback
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -19,6 +20,7 @@ from app.telemetry import tally
 from app.telemetry.log import log_each
 from app.text.safety import storable
 
+_OUR_FOLDER = os.path.dirname(__file__)
 _MAX_ERROR = 2000
 _MAX_TRACEBACK = 16_000
 
@@ -52,6 +54,9 @@ def failed(job: Job, retry: Retry, error: BaseException, handler: str | None = N
     asked = error.after if isinstance(error, RetryLater) else None
     delay = None if isinstance(error, GiveUp) else retry.delay(job.failures + 1, asked)
     report = traceback.TracebackException.from_exception(error)
+    if handler:
+        # Our own frames would bury the handler's.
+        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FOLDER)]
     summary = str(error) if isinstance(error, Decision) else "".join(report.format_exception_only()).strip()
     return Result(
         job,

@@ -24,6 +24,8 @@ class Standing(Struct, frozen=True):
     previous_state: str | None
     # The resource's greatest event, this one considered.
     head: Mark
+    # An edit of the rank table has changed the state, whatever this event does.
+    is_recounted: bool = False
 
 
 class _Head(Struct):
@@ -68,7 +70,7 @@ class Standings:
         keys = rows([{"resource_id": resource_id, "source": source} for resource_id, source in ranked])
         for row in connection.execute(_HEADS, keys):
             self._heads[row[:4]] = _Head(Mark(*row[4:8]), row[8])
-        if any(handler.settings.on == "first" for job in jobs for handler in job.handlers):
+        if any(handler.settings.on == "first" for job in jobs for handler in job.handlers + job.bystanders):
             self._firsts = {row[:4] for row in connection.execute(_FIRSTS, keys)}
 
     def of(self, job: Job) -> Standing | None:
@@ -76,13 +78,17 @@ class Standings:
         if job.lifecycle is None or job.reading is None:
             return None
         event, mark = job.event, job.reading.mark
-        head = self._greatest_so_far(job, _key(job, job.reading.attempt))
+        key = _key(job, job.reading.attempt)
+        head = self._greatest_so_far(job, key)
         verdict = judge(job.lifecycle, mark, head)
         winner = head if head and verdict.outcome == "stale" else mark
         if head == mark and event.outcome and event.outcome != "stale":
             # A replay of the greatest event: what it did the first time still stands.
             return Standing(event.outcome, event.decided_by, event.previous_state, winner)
-        return Standing(verdict.outcome, verdict.decided_by, head.state if head else None, winner)
+        if head is None:
+            return Standing(verdict.outcome, verdict.decided_by, None, winner)
+        is_recounted = head.state != self._heads[key].mark.state
+        return Standing(verdict.outcome, verdict.decided_by, head.state, winner, is_recounted)
 
     def _greatest_so_far(self, job: Job, key: Key) -> Mark | None:
         assert job.lifecycle and job.reading

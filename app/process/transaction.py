@@ -137,7 +137,7 @@ class Transaction:
         standing = standings.of(job)
         handlers: list[Handler] = []
         passed_over: list[str] = []
-        if job.handlers:
+        if job.handlers or job.bystanders:
             handlers, passed_over = triggers.choose(job, standing, standings)
         if calls := [handler for handler in handlers if handler.function]:
             if self._is_shared and any(handler.mean_seconds is None for handler in calls):

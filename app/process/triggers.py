@@ -22,6 +22,14 @@ def choose(job: Job, standing: Standing | None, standings: Standings) -> tuple[l
                 run.append(handler)
             elif event_matches:
                 passed_over.append(handler.name)
+    if standing and standing.is_recounted and job.lifecycle_name:
+        passed_over += [
+            handler.name
+            for handler in job.bystanders
+            if handler.settings.on == "first"
+            and handler.wants_state(job.lifecycle_name, standing.head.state)
+            and not standings.has_run_first(job, handler.name)
+        ]
     return run, passed_over
 
 

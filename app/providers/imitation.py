@@ -30,7 +30,7 @@ def sample(
         "noun": noun_of(event_type),
         "action": event_type.partition(".")[2] or None,
         "resource": resource_id,
-        "state": state or _likely_state(source, event_type),
+        "state": state or likely_state(source, event_type),
         "time": _rfc3339(now),
         "unix": int(now),
     }
@@ -38,7 +38,7 @@ def sample(
     return (urlencode(body) if template.is_form else dump_json(body)).encode(), event_type
 
 
-def _likely_state(source: Source, event_type: str) -> str | None:
+def likely_state(source: Source, event_type: str) -> str | None:
     for lifecycle in source.lifecycles.values():
         if event_type in lifecycle.events:
             named = lifecycle.state_named(re.split("[./]", event_type)[-1])

@@ -3,6 +3,7 @@ import select
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cache
 from typing import Any
 
 from psycopg2 import ProgrammingError, extensions
@@ -15,9 +16,9 @@ from app.storage.sql import integers
 # The relay keeps looking for longer than this after a hint, so hints in between can be skipped.
 _HINT_INTERVAL = 0.05
 _MIGRATION_LOCK = 0x77656268_6F6F6B73
-# A pooler's failure, out of disk, memory or connections, shutting down, I/O error, read-only after a
-# failover. Not their whole classes: a handler's own mistake that passed for an outage would run for ever.
-_OUTAGES = ("08P01", "53100", "53200", "53300", "57P", "58030", "25006")
+# A pooler's failure, out of disk, memory or connections, shutting down, I/O error.
+# Not their whole classes: a handler's own mistake that passed for an outage would run for ever.
+_OUTAGES = ("08P01", "53100", "53200", "53300", "57P", "58030")
 
 # The outbox swings between empty and a backlog faster than its statistics follow. Believing it empty,
 # the planner reads all of it for each statement. So ours are held to indexes; a handler's are not.
@@ -102,7 +103,6 @@ class PostgreSQL(Database):
 
     def seal(self, driver: Any, sealed: bool) -> None:
         driver.sealed = sealed
-        driver.cursor_factory = _SealedCursor if sealed else extensions.cursor
 
     def is_sound(self, driver: Any) -> bool:
         return not driver.closed and driver.get_transaction_status() == extensions.TRANSACTION_STATUS_INTRANS
@@ -151,7 +151,23 @@ class PostgreSQL(Database):
 
 
 class _Connection(Sealable, extensions.connection):
-    pass
+    def cursor(self, name: Any = None, cursor_factory: Any = None, *more: Any, **options: Any) -> Any:
+        if self.sealed:
+            cursor_factory = _sealed(cursor_factory or extensions.cursor)
+        return super().cursor(name, cursor_factory, *more, **options)
+
+    # These two end the transaction without a call to `rollback`.
+    def set_isolation_level(self, level: int | None) -> None:
+        self.refuse_if_sealed()
+        super().set_isolation_level(level)
+
+    def reset(self) -> None:
+        self.refuse_if_sealed()
+        super().reset()
+
+    def refuse_if_sealed(self) -> None:
+        if self.sealed:
+            raise ProgrammingError("a handler can't commit or end its event's transaction")
 
 
 _QUOTED = re.compile(r"""--[^\n]*|/\*.*?\*/|\bE'(?:\\.|[^'])*'|'[^']*'|"[^"]*"|(\$\w*\$).*?\1""", re.S | re.I)
@@ -160,10 +176,14 @@ _MAY_END = re.compile(rf"\b{_ENDINGS}", re.I)
 _ENDS = re.compile(rf"(^|;)\s*{_ENDINGS}", re.I)
 
 
-class _SealedCursor(extensions.cursor):
-    """Refuses SQL that would end the transaction."""
+@cache
+def _sealed(kind: Any) -> Any:
+    class SealedCursor(kind):  # type: ignore[misc]
+        """Refuses SQL that would end the transaction."""
 
-    def execute(self, query: Any, vars: Any = None) -> None:
-        if isinstance(query, str) and _MAY_END.search(query) and _ENDS.search(_QUOTED.sub(" ", query)):
-            raise ProgrammingError("a handler can't commit or end its event's transaction")
-        super().execute(query, vars)
+        def execute(self, query: Any, vars: Any = None) -> None:
+            if isinstance(query, str) and _MAY_END.search(query) and _ENDS.search(_QUOTED.sub(" ", query)):
+                self.connection.refuse_if_sealed()
+            super().execute(query, vars)
+
+    return SealedCursor

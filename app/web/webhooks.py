@@ -86,6 +86,10 @@ class _Receiver:
                 "error", role="web", source=source.name, event_id=verified.items[0].event_id, error=str(error)
             )
             raise Refused(503, "unavailable", "the delivery could not be stored; send it again") from None
+        if any(receipt.is_contested for receipt in receipts):
+            raise Refused(
+                503, "contested", "another delivery under this ID is being confirmed; send it again"
+            )
         is_new = any(receipt.is_new for receipt in receipts)
         tracing.note(event_id=verified.items[0].event_id, result="accepted" if is_new else "duplicate")
         _report(source, verified, receipts, is_new, time.perf_counter() - started)

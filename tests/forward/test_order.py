@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.forward.driving import ENV, forward, forwards, send_all
+from tests.support.sender import envelope, sign
 from tests.support.site import PAY
 
 STATES = ["created", "pending", "paid", "settled", "refunded"]
@@ -133,3 +134,59 @@ def test_whatever_fails_or_is_replayed_no_state_goes_backwards(local, destinatio
         sequences = [each["sequence"] for each in seen]
         assert (ranks, sequences) == (sorted(ranks), sorted(sequences))
         assert seen[-1]["state"] == "refunded"
+
+
+def test_a_stale_forward_that_carried_a_newer_state_supersedes_an_earlier_one(local, destination):
+    refused, answer = refusing("p1")
+    service = destination(answer)
+    site = local(config=PAY + forward(service.url, 'events = ["payment.paid"]') + ONE_ATTEMPT, env=ENV)
+    site.send("p1", "payment.paid")
+    site.send("unforwarded", "payment.refunded")
+    site.send("p2", "payment.paid", at=1)
+    send_all(site)
+
+    refused.clear()
+    for _ in range(2):
+        site.cli("forwards", "replay", "p1")
+        send_all(site)
+    sent = [(each.json["state"], each.json["superseded"]) for each in service.requests[1:]]
+    assert sent == [("refunded", False), ("refunded", True), ("refunded", True)]
+
+
+def test_a_forward_stays_passed_once_its_successor_is_pruned(local, destination):
+    service = destination()
+    site = local(config=PAY + forward(service.url), env=ENV)
+    site.send("e1", "payment.pending")
+    site.send("e2", "payment.paid")
+    send_all(site)
+    site.sql("DELETE FROM webhook_forwards WHERE state = 'paid'")
+    site.sql("DELETE FROM webhook_events WHERE event_id = 'e2'")
+
+    site.cli("forwards", "replay", "e1")
+    send_all(site)
+    assert (service.requests[2].json["state"], service.requests[2].json["superseded"]) == ("paid", True)
+
+
+def test_a_forced_replay_sends_the_standing_under_todays_rank_table(local, destination):
+    service = destination()
+    config = PAY + forward(service.url) + '[sources.pay.lifecycles.payment]\nevents = ["payment.*"]\n'
+    site = local(config=config + 'ranks = ["paid", "pending"]', env=ENV)
+    site.send("e1", "payment.pending")
+    site.send("e2", "payment.paid")
+    send_all(site)
+
+    site.restart(config + 'ranks = ["pending", "paid"]')
+    site.cli("replay", "e2", "--force")
+    send_all(site)
+    assert [each.json["state"] for each in service.requests] == ["pending", "pending", "paid"]
+
+
+def test_a_forward_that_cannot_be_built_fails_and_does_not_block_its_resource(local, destination):
+    service = destination()
+    site = local(
+        config=PAY + forward(service.url, 'transform = "floor(payload.data.n)"') + ONE_ATTEMPT, env=ENV
+    )
+    site.post(sign(envelope("e1", data={"n": 0.5}).replace(b"0.5", b"1e5000")))
+    site.send("e2", data={"n": 1})
+    send_all(site)
+    assert forwards(site) == {"e1": "dead", "e2": "delivered"}

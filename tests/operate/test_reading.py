@@ -12,6 +12,8 @@ from app.operate.selection import Selection
 from app.storage.tables import Status, events
 from tests.admin.shop import CONFIG, HOOKS
 from tests.support.processes import Process
+from tests.support.sender import envelope, sign
+from tests.support.site import PAY
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 
@@ -141,3 +143,20 @@ def test_tail_prints_each_event_once_and_harmlessly(deploy):
     _, before, after = tail.output.splitlines()
     assert "applied" in before
     assert r"r\x1b[2J" in after
+
+
+def test_a_type_has_one_wildcard_and_its_letter_case_matters(local):
+    site = local()
+    for number, event_type in enumerate(["a_[?]%\\.x", "A_[?]%\\.x", "ab[?]%\\.x", "a_?%\\.x"]):
+        site.send(f"e{number}", event_type)
+    assert [each["event_id"] for each in site.cli_json("list", "--type", "a_[?]%\\.*")] == ["e0"]
+
+
+def test_an_event_that_replaces_a_late_one_is_listed_as_the_newest_and_keeps_its_history(local):
+    site = local(config=PAY + 'late = "review"')
+    site.post(sign(envelope("e1"), age=1000))
+    site.cli("discard", "e1")
+    site.send("e2")
+    assert site.send("e1") == 202
+    assert [each["event_id"] for each in site.cli_json("list")] == ["e1", "e2"]
+    assert [each["action"] for each in site.cli_json("show", "e1")["actions"]] == ["discard"]

@@ -187,3 +187,21 @@ def test_a_handlers_settings_end_with_it(among_neighbours, setting):
 def test_a_handlers_statements_are_planned_as_usual(among_neighbours):
     site = among_neighbours("assert session.scalar(text('SHOW enable_seqscan')) == 'on'")
     assert_done(site)
+
+
+@pytest.mark.parametrize("backend", ["postgresql"])
+@pytest.mark.parametrize(
+    "deed",
+    [
+        "from psycopg2.extras import DictCursor; driver.cursor(None, DictCursor).execute('COMMIT')",
+        "driver.set_isolation_level(0)",
+        "driver.reset()",
+        "driver.cursor().execute('SET TRANSACTION READ ONLY')",
+    ],
+)
+def test_the_driver_cannot_end_or_cripple_the_transaction(local, deed):
+    site = local(**acting(f"driver = session.connection().connection.dbapi_connection; {deed}"))
+    send_each(site, "odd", "z")
+    site.settle()
+    assert_rolled_back(site)
+    assert results(site, "z") == ["processed"]

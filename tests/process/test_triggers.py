@@ -142,3 +142,22 @@ def test_what_a_handler_is_given(local):
         "at": datetime(2026, 1, 1, 0, 0, 5, tzinfo=UTC).isoformat(),
         "data": f"{{'id': {2**70 + 1}, 'amount': Decimal('0.10000000000000000001')}}",
     }
+
+
+def test_first_is_not_skipped_silently_when_an_edited_table_moves_a_resource_into_its_states(local):
+    config = PAY + '[handlers.once]\nsource = "pay"\non = "first"\nstates = ["paid"]\ncall = "hooks:once"\n'
+    config += '[sources.pay.lifecycles.payment]\nevents = ["payment.*"]\n'
+    site = local(
+        config=config + 'ranks = ["created", "paid", "pending"]', hooks="def once(event, session): ..."
+    )
+    site.send("e1", "payment.pending")
+    site.send("e2", "payment.paid")
+    site.settle()
+    site.restart(config + 'ranks = ["created", "pending", "paid"]')
+    site.send("e3", "payment.created")
+    site.settle()
+    passed_over = site.sql("SELECT passed_over FROM webhook_events WHERE event_id = 'e3'")
+    assert (site.state(), passed_over) == ("paid", [("once",)])
+    site.cli("replay", "e3")
+    site.settle()
+    assert site.sql("SELECT event_id FROM webhook_firsts") == [("e3",)]

@@ -153,3 +153,13 @@ def test_a_forged_refund_is_held_and_the_real_one_replaces_it(site, api):
     api.record = notice("refund", "200")
     work(site, MIDTRANS.sign(api.record))
     assert (site.statuses(), site.state()) == ({"t1:refund:accept": "processed"}, "refund")
+
+
+def test_a_forgery_that_awaits_its_verdict_does_not_use_up_the_real_events_id(site, api):
+    api.record = notice("settlement", "200")
+    forged = relabelled(notice("settlement", "200", "t9", order_id="other"), transaction_id="t1")
+    assert deliver(site, forged).status_code == 202
+    assert deliver(site, MIDTRANS.sign(api.record)).status_code == 503
+    site.settle()
+    work(site, MIDTRANS.sign(api.record))
+    assert site.effects() == [("r1", "fulfil")]

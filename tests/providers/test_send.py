@@ -65,3 +65,9 @@ def test_it_fails_with_the_cause(local, variant, arguments, complaint):
     assert done.returncode == 1
     assert complaint in done.stdout + done.stderr
     assert site.statuses() == {}
+
+
+def test_it_says_so_when_it_has_to_guess_the_state(local):
+    site = provider("generic").site(local)
+    assert send(site, "--type", "payment.pending").stderr == ""
+    assert "with the state paid" in send(site, "--type", "payment.payed").stderr

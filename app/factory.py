@@ -8,11 +8,14 @@ from app.inbox import Inbox
 from app.web import health, webhooks
 from app.web.address import admin_address
 from app.web.admin.mount import Mount, keep_apart
+from app.web.shortcuts import RememberingFlask
 
 
 def create_app(inbox: Inbox | None = None) -> Flask:
     """Reads no inbox.toml and opens no database, so that commands which need neither still run."""
-    app = Flask("app", static_folder=None)
+    app = RememberingFlask("app", static_folder=None)
+    # A provider follows no redirect, and a remembered route knows no host to send it to.
+    app.url_map.merge_slashes = False
     app.extensions["inbox"] = inbox = inbox or Inbox()
     app.register_blueprint(webhooks.blueprint(inbox))
     app.register_blueprint(health.blueprint(inbox))

@@ -57,6 +57,11 @@ def nworkers_changed(server: Any, _new: int, _old: int | None) -> None:
     server.cfg.set("bind", [*server.cfg.bind, str(admin)])
 
 
+def post_fork(_server: Any, worker: Any) -> None:
+    # gunicorn reads its settings twenty times a request, each through two calls. In a worker they are fixed.
+    vars(worker.cfg).update({name: setting.get() for name, setting in worker.cfg.settings.items()})
+
+
 def post_worker_init(worker: Any) -> None:
     from app.config.errors import ConfigError
     from app.web.role import start

@@ -11,12 +11,13 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, and_, delete, func, select, update
+from sqlalchemy.dialects.postgresql import insert
 
 from app.accept.arrival import Arrival, Receipt, event_row
 from app.providers.delivery import Item
 from app.storage import outbox
 from app.storage.database import Busy
-from app.storage.sql import given, insert_given, rows
+from app.storage.sql import given, insert_given, one_of, rows
 from app.storage.tables import Reason, Status, actions, attempts, deliveries, events, fingerprints
 
 # Anyone who has captured a delivery can cause these rows, so they must not keep the real event out.
@@ -33,7 +34,7 @@ _STORED = select(
     func.coalesce(events.c.item_sha256, events.c.body_sha256),
     events.c.reason,
     events.c.status,
-).join_from(_IDS, events, and_(events.c.source == _IDS.c.source, events.c.event_id == _IDS.c.event_id))
+).where(*(one_of(events.c[key.name], select(key).scalar_subquery()) for key in _IDS.c))
 _PRINTS = given(fingerprints.c.source, fingerprints.c.fingerprint)
 _OWNERS = select(fingerprints.c.source, fingerprints.c.fingerprint, fingerprints.c.event_id).join_from(
     _PRINTS,
@@ -47,7 +48,8 @@ _ADD_EVENTS = (
     .on_conflict_do_nothing()
     .returning(events.c.id, events.c.source, events.c.status)
 )
-_ADD_DELIVERIES = insert_given(*deliveries.c).on_conflict_do_nothing()
+# Not as JSON, which would have the database read through every body three times.
+_ADD_DELIVERIES = insert(deliveries).on_conflict_do_nothing().returning(deliveries.c.id)
 _ADD_FINGERPRINTS = insert_given(*fingerprints.c).on_conflict_do_nothing()
 
 
@@ -133,12 +135,10 @@ class Admission:
     def write(self) -> None:
         """Raises Busy if another process got to one of the keys first."""
         self._fingerprints.sort(key=lambda row: (row["source"], row["fingerprint"]))
-        for statement, records in (
-            (_ADD_FINGERPRINTS, self._fingerprints),
-            (_ADD_DELIVERIES, self._deliveries),
-        ):
-            if records:
-                _expect(len(records), self._connection.execute(statement, rows(records)).rowcount)
+        if prints := self._fingerprints:
+            _expect(len(prints), self._connection.execute(_ADD_FINGERPRINTS, rows(prints)).rowcount)
+        if bodies := self._deliveries:
+            _expect(len(bodies), len(self._connection.execute(_ADD_DELIVERIES, bodies).all()))
         written = [row for replacement in self._replacements for row in self._replace(replacement)]
         if self._events:
             written += self._connection.execute(_ADD_EVENTS, rows(list(self._events.values())))

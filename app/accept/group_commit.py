@@ -1,6 +1,7 @@
 """Concurrent requests share one transaction. Each is answered only after its commit."""
 
 import threading
+import time
 from collections import deque
 
 from sqlalchemy.exc import DBAPIError
@@ -14,6 +15,8 @@ PATIENCE = 2.5
 # A large body takes longer to write without anything being wrong.
 _BYTES_PER_EXTRA_SECOND = 10_000_000
 _GROUP_BYTES = 2_000_000
+_GATHERING_SECONDS = 0.008
+_GATHERING_STEP = 0.001
 
 
 class Unavailable(Exception):
@@ -64,7 +67,15 @@ class GroupCommit:
             self._has_work.wait()
             self._has_work.clear()
             while self._waiting:
+                self._gather()
                 self._settle(self._next_group())
+
+    def _gather(self) -> None:
+        """A commit costs as much as several requests, so it waits briefly for as long as more keep coming."""
+        deadline, seen = time.monotonic() + _GATHERING_SECONDS, 1
+        while len(self._waiting) > seen and time.monotonic() < deadline:
+            seen = len(self._waiting)
+            time.sleep(_GATHERING_STEP)
 
     def _next_group(self) -> list[_Ticket]:
         group, size = [], 0

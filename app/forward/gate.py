@@ -86,7 +86,7 @@ class Gates:
 
 def _lease(database: Database, name: str, settings: HandlerSettings | None) -> Sequence[Any]:
     limits, timeout = settings or Forwarding(), settings.timeout if settings else 0
-    with database.write() as connection:
+    with database.write_briefly() as connection:
         if not database.lock_resources(connection, {lock_key("gate", name)}, 10):
             return []
         state = health(connection, name)

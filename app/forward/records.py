@@ -73,7 +73,7 @@ def claim(database: Database, name: str, settings: HandlerSettings | None, ids: 
     seconds = (
         gate.longest_wait(limits) + _START_SECONDS + (settings.timeout if settings else 0) + _RECORD_SECONDS
     )
-    with database.write() as connection:
+    with database.write_briefly() as connection:
         failures = {row.event: row.failures for row in outbox.claim(connection, ids, token, name, seconds)}
         found = connection.execute(_PARCELS, {"events": integers(list(failures)), "to": name}).all()
         waits = gate.reserve(database, connection, name, limits, len(found))
@@ -117,7 +117,7 @@ def record(database: Database, name: str, settings: Forwarding, retry: Retry, tr
         by_token[trip.token].append(trip)
         if trip.answer and trip.answer.error and (delay := retry.delay(trip.failures + 1)) is not None:
             trip.retry_in = max(delay, retry.delay(trip.failures + 1, trip.answer.retry_after or 0) or 0)
-    with database.write() as connection:
+    with database.write_briefly() as connection:
         chains.lock(database, connection, [(name, trip.parcel.chain) for trip in trips])
         tried = [
             trip for token, group in by_token.items() for trip in _release(connection, name, token, group)

@@ -24,7 +24,7 @@ _IDLE_SECONDS = 0.5
 _ALERT_SECONDS = 0.12
 _ALERT_POLL = 0.01
 # Under load it pays to let rows gather: a message costs about as much as thirty events.
-_LONGEST_GATHERING = 0.06
+_LONGEST_GATHERING = 0.09
 _GATHERING_PER_ROW = 0.004
 _VACUUM_AFTER_ROWS = 20_000
 
@@ -57,12 +57,12 @@ class Relay:
         while not self._stopping.is_set():
             published, next_due = self.publish_due()
             if published:
-                alert_until = time.monotonic() + _ALERT_SECONDS
                 is_behind = next_due <= 0
                 time.sleep(
                     _ALERT_POLL if is_behind else min(published * _GATHERING_PER_ROW, _LONGEST_GATHERING)
                 )
                 self._vacuum_after(published)
+                alert_until = time.monotonic() + _ALERT_SECONDS
             elif time.monotonic() < alert_until:
                 time.sleep(_ALERT_POLL)
             elif next_due <= 0:

@@ -14,8 +14,8 @@ from sqlalchemy import (
     Double,
     Integer,
     Row,
+    Select,
     Text,
-    any_,
     bindparam,
     case,
     column,
@@ -24,12 +24,11 @@ from sqlalchemy import (
     literal,
     select,
     true,
-    tuple_,
     union_all,
     update,
 )
 
-from app.storage.sql import NOW, after, among, given, insert_given, integers, rows
+from app.storage.sql import NOW, after, among, given, insert_given, integers, one_of, place, rows
 from app.storage.tables import Lane, outbox, pauses
 
 # How long a message may take to reach a worker before it is taken for lost.
@@ -37,7 +36,7 @@ PUBLISH_LEASE = 10
 # How long a worker may keep an event that it isn't running. One that is running is locked instead.
 CLAIM_LEASE = 1.5
 
-_KEY = tuple_(outbox.c.event, outbox.c.destination)
+_PLACE = place(outbox.c.event)
 _LISTED = among(outbox.c.event, bindparam("events", type_=Text)) & (outbox.c.destination == bindparam("to"))
 _MINE = _LISTED & (outbox.c.claim == bindparam("token"))
 _UNPAUSED = outbox.c.channel.not_in(select(pauses.c.channel))
@@ -106,10 +105,14 @@ def channels(connection: Connection) -> list[tuple[Lane, str, float]]:
     ]
 
 
+def _is_among(chosen: Select[Any]) -> ColumnElement[bool]:
+    return one_of(_PLACE, chosen.correlate(None).scalar_subquery())
+
+
 def _update_lease(is_postgresql: bool) -> Any:
     most, names = bindparam("most", type_=Integer), given(outbox.c.channel)
     due = (
-        select(outbox.c.event, outbox.c.destination)
+        select(_PLACE.label("place"))
         .where(outbox.c.lane == bindparam("in_lane"), outbox.c.due_at <= NOW)
         .order_by(outbox.c.channel, outbox.c.due_at, outbox.c.event)
         .limit(most)
@@ -121,16 +124,11 @@ def _update_lease(is_postgresql: bool) -> Any:
         due = select(each).join_from(names, each, true()).limit(most)
     else:
         due = due.where(outbox.c.channel.in_(select(names)))
-    chosen = due.cte("due").prefix_with("MATERIALIZED")
-    is_chosen: ColumnElement[bool] = _KEY.in_(select(chosen))
-    if is_postgresql:
-        # Whichever side of the join it starts from, it then reads only these rows.
-        is_chosen &= outbox.c.event == any_(func.array(select(chosen.c.event).scalar_subquery()))
     # Its worker died or is stuck on one of the message's events; apart, that one harms no other.
     was_claimed = outbox.c.claim.is_not(None) & (outbox.c.lane == Lane.BATCH)
     return (
         update(outbox)
-        .where(is_chosen)
+        .where(_is_among(due))
         .values(
             due_at=after(PUBLISH_LEASE),
             published=True,
@@ -165,12 +163,10 @@ def in_flight(connection: Connection, lane: Lane, channel: str, horizon: float) 
 
 
 _CLAIMED = [outbox.c[name] for name in ("event", "lane", "failures", "crashes", "replay", "force")]
-_OFFERED = (
-    select(outbox.c.event).where(_LISTED, outbox.c.published, _UNPAUSED).with_for_update(skip_locked=True)
-)
+_OFFERED = select(_PLACE).where(_LISTED, outbox.c.published, _UNPAUSED).with_for_update(skip_locked=True)
 _CLAIM = (
     update(outbox)
-    .where(_LISTED, outbox.c.event.in_(_OFFERED.correlate(None)))
+    .where(_is_among(_OFFERED))
     .values(
         published=False,
         claim=bindparam("token"),

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from app.storage.database import Database, Sealable
 from app.storage.sql import integers
 
-# The relay keeps looking for longer than this after a hint, so hints in between can be skipped.
+# The relay keeps looking for longer than this after any work, so a steady stream needs no hints.
 _HINT_INTERVAL = 0.05
 _MIGRATION_LOCK = 0x77656268_6F6F6B73
 # A pooler's failure, out of disk, memory or connections, shutting down, I/O error.
@@ -70,7 +70,7 @@ class PostgreSQL(Database):
             pool_use_lifo=True,
         )
         super().__init__(engine)
-        self._hinted_at = 0.0
+        self._last_work_at = 0.0
 
     def read_briefly(self) -> AbstractContextManager[Connection]:
         return self.write_briefly()
@@ -124,8 +124,8 @@ class PostgreSQL(Database):
         return isinstance(error, DBAPIError) and getattr(error.orig, "pgcode", None) == "40P01"
 
     def wake_relay(self) -> None:
-        if time.monotonic() - self._hinted_at > _HINT_INTERVAL:
-            self._hinted_at = time.monotonic()
+        last, self._last_work_at = self._last_work_at, time.monotonic()
+        if self._last_work_at - last > _HINT_INTERVAL:
             # NOTIFY holds a cluster-wide lock through its commit, so it gets a transaction of its own.
             with suppress(DBAPIError), self.write() as connection:
                 connection.exec_driver_sql("NOTIFY webhook_outbox")

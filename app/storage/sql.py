@@ -141,3 +141,29 @@ def _among_on_postgresql(element: among, compiler: SQLCompiler, **options: Any) 
 def _among_on_sqlite(element: among, compiler: SQLCompiler, **options: Any) -> str:
     value, choices = (compiler.process(each, **options) for each in element.clauses)
     return f"{value} IN (SELECT value FROM json_each('[' || {choices} || ']'))"
+
+
+class place(FunctionElement[Any]):
+    """`place(column)`: where its row is stored. Good within one statement, where it saves a search."""
+
+    inherit_cache = True
+
+
+@compiles(place)
+def _place(element: place, compiler: SQLCompiler, **options: Any) -> str:
+    table = compiler.process(element.clauses, **options).partition(".")[0]
+    return f"{table}.{'ctid' if compiler.dialect.name == 'postgresql' else 'rowid'}"
+
+
+class one_of(FunctionElement[bool]):
+    """`one_of(value, subquery)`: IN, where the subquery runs once, first, and is never made into a join."""
+
+    inherit_cache = True
+
+
+@compiles(one_of)
+def _one_of(element: one_of, compiler: SQLCompiler, **options: Any) -> str:
+    value, choices = (compiler.process(each, **options) for each in element.clauses)
+    return (
+        f"{value} = ANY(ARRAY{choices})" if compiler.dialect.name == "postgresql" else f"{value} IN {choices}"
+    )

@@ -3,10 +3,10 @@
 Labels must come from a bounded set: strangers can cause counts, and must not be able to add rows.
 """
 
-import threading
 import time
 from bisect import bisect_left
-from collections import defaultdict
+from collections import defaultdict, deque
+from contextlib import suppress
 
 from app.storage.database import Database
 from app.storage.sql import insert_given, rows
@@ -17,14 +17,13 @@ BUCKET_LABELS = (*map(str, BUCKETS), "+Inf")
 ALL_TIME = 0
 MAX_LABELS = 50
 
-_lock = threading.Lock()
-_pending: defaultdict[tuple[str, str, str], float] = defaultdict(int)
+# Only appended to, which takes no lock, and summed at the flush.
+_pending: deque[tuple[tuple[str, str, str], float]] = deque()
 _labels_seen: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
 
 
 def count(name: str, source: str = "", label: str = "", amount: float = 1) -> None:
-    with _lock:
-        _pending[name, source, label] += amount
+    _pending.append(((name, source, label), amount))
 
 
 def count_bounded(name: str, source: str, label: str) -> None:
@@ -37,9 +36,8 @@ def count_bounded(name: str, source: str, label: str) -> None:
 
 def observe(name: str, seconds: float) -> None:
     """A histogram: a count under its bucket's upper bound (not cumulative), and a total under "sum"."""
-    with _lock:
-        _pending[name, "", BUCKET_LABELS[bisect_left(BUCKETS, seconds)]] += 1
-        _pending[name, "", "sum"] += seconds
+    _pending.append(((name, "", BUCKET_LABELS[bisect_left(BUCKETS, seconds)]), 1))
+    _pending.append(((name, "", "sum"), seconds))
 
 
 _INSERT = insert_given(*counters.c)
@@ -49,10 +47,13 @@ _ADD = _INSERT.on_conflict_do_update(
 
 
 def flush(database: Database) -> None:
-    with _lock:
-        # One order for all processes, or two flushes could deadlock.
-        taken = sorted(_pending.items())
-        _pending.clear()
+    sums: defaultdict[tuple[str, str, str], float] = defaultdict(int)
+    with suppress(IndexError):
+        while True:
+            key, amount = _pending.popleft()
+            sums[key] += amount
+    # One order for all processes, or two flushes could deadlock.
+    taken = sorted(sums.items())
     if not taken:
         return
     records = [
@@ -64,6 +65,5 @@ def flush(database: Database) -> None:
         with database.write(patience=0.5) as connection:
             connection.execute(_ADD, rows(records))
     except Exception:
-        for key, value in taken:
-            count(*key, value)
+        _pending.extend(taken)
         raise

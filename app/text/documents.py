@@ -4,6 +4,7 @@ import json
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 import simplejson
@@ -17,14 +18,17 @@ _EARLIEST = datetime(1, 1, 2, tzinfo=UTC)
 _LATEST = datetime(9999, 12, 30, tzinfo=UTC)
 
 
+# NaN and Infinity aren't JSON, but some senders write them: they are kept as text.
+_shared_decoder: Any = cache(lambda: json.JSONDecoder(parse_float=Decimal, parse_constant=str))
+
+
 class Malformed(ValueError):
     """A document or one of its fields can't be read. The message never quotes the document."""
 
 
 def parse_json(data: bytes | str) -> Any:
     try:
-        # NaN and Infinity aren't JSON, but some senders write them: they are kept as text.
-        document = json.loads(data, parse_float=Decimal, parse_constant=str)
+        document = json.loads(data, cls=_shared_decoder)
     except json.JSONDecodeError as error:
         raise Malformed(f"not valid JSON: {error}") from None
     except UnicodeDecodeError as error:

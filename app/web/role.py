@@ -34,6 +34,8 @@ def start(app: Flask) -> Pulse:
     Tracing("web")
     # What exists by now lives for good, and collections needn't keep walking it.
     gc.freeze()
+    # Nor the requests that are only waiting for their commit.
+    gc.set_threshold(20_000)
     return Pulse(inbox.database, "web")
 
 

@@ -2,7 +2,7 @@
 
 import time
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cache, cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -16,9 +16,11 @@ from app.providers.source import Source
 from app.telemetry import tally, tracing
 from app.telemetry.log import log, log_each
 from app.web import bodies
+from app.web.shortcuts import FixedResponse
 
 # The same bytes whatever the reason, so that a forger learns nothing.
 _UNAUTHORIZED = b'{"error":"unauthorized"}'
+_fixed_response = cache(FixedResponse)
 _METHODS = ["GET", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
 
 
@@ -93,7 +95,8 @@ class _Receiver:
         is_new = any(receipt.is_new for receipt in receipts)
         tracing.note(event_id=verified.items[0].event_id, result="accepted" if is_new else "duplicate")
         _report(source, verified, receipts, is_new, time.perf_counter() - started)
-        return _respond(source.reply(is_new), verified)
+        reply = source.reply(is_new)
+        return _respond(reply, verified) if verified.reply_headers else _fixed_response(reply)
 
 
 def _respond(reply: Reply, verified: Verified) -> Response:
@@ -101,11 +104,17 @@ def _respond(reply: Reply, verified: Verified) -> Response:
 
 
 def _headers(environ: dict[str, Any]) -> dict[str, str]:
-    return {
-        key.removeprefix("HTTP_").replace("_", "-").lower(): value
-        for key, value in environ.items()
+    return {name: environ[key] for key, name in _header_names(tuple(environ))}
+
+
+@lru_cache(16)
+def _header_names(keys: tuple[str, ...]) -> list[tuple[str, str]]:
+    """A provider sends the same ones every time."""
+    return [
+        (key, key.removeprefix("HTTP_").replace("_", "-").lower())
+        for key in keys
         if key.startswith(("HTTP_", "CONTENT_"))
-    }
+    ]
 
 
 def _report(

@@ -1,5 +1,6 @@
-"""Sends prepared requests over many connections, and times each answer. It spends about 20 µs on one."""
+"""Sends prepared requests over many connections, and times each answer."""
 
+import os
 import random
 import re
 import select
@@ -43,6 +44,8 @@ def run(port, requests, connections=64, rate=None):
     """
     pool, outcome, chance = _Pool(port), Outcome(), random.Random(0)
     due = outcome.started
+    # A real sender is on another machine, and doesn't interrupt the server at each write of an answer.
+    os.sched_setscheduler(0, os.SCHED_OTHER if rate else os.SCHED_BATCH, os.sched_param(0))
     for each in requests:
         due += chance.expovariate(rate) if rate else 0
         while (is_full := len(pool.busy) >= connections) or time.monotonic() < due:
@@ -52,6 +55,7 @@ def run(port, requests, connections=64, rate=None):
         pool.collect(outcome, None)
     outcome.seconds = time.monotonic() - outcome.started
     pool.close()
+    os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
     return outcome
 
 

@@ -1,5 +1,6 @@
 """Ties the worker's start and stop to Celery's."""
 
+import gc
 import signal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -60,6 +61,9 @@ class WorkerRole:
 
     def _start_process(self, **_: Any) -> None:
         self._worker = Worker(self._inbox.database, self._inbox.config)
+        # Parsed payloads are many small objects, which frequent collections would walk again and again.
+        gc.freeze()
+        gc.set_threshold(20_000)
         self._running += [Tracing("worker"), Pulse(self._inbox.database, "worker")]
 
     def _start_embedded_relay(self, **_: Any) -> None:

@@ -15,6 +15,8 @@ PATIENCE = 2.5
 # A large body takes longer to write without anything being wrong.
 _BYTES_PER_EXTRA_SECOND = 10_000_000
 _GROUP_BYTES = 2_000_000
+# With more than this many waiting, the process is busy enough for gathering to pay.
+_BUSY_WAITING = 8
 _GATHERING_SECONDS = 0.008
 _GATHERING_STEP = 0.001
 
@@ -72,7 +74,7 @@ class GroupCommit:
 
     def _gather(self) -> None:
         """A commit costs as much as several requests, so it waits briefly for as long as more keep coming."""
-        deadline, seen = time.monotonic() + _GATHERING_SECONDS, 1
+        deadline, seen = time.monotonic() + _GATHERING_SECONDS, _BUSY_WAITING
         while len(self._waiting) > seen and time.monotonic() < deadline:
             seen = len(self._waiting)
             time.sleep(_GATHERING_STEP)

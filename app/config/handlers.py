@@ -31,7 +31,7 @@ class Forwarding(Table):
     )
     include_credentials: bool = False
     # Requests at once, and requests a second, over all workers.
-    concurrency: int = Field(100, ge=1, le=500)
+    concurrency: int = Field(200, ge=1, le=500)
     rate_limit: float | None = Field(None, ge=0.1)
     # When this many deliveries in a row fail, nothing is sent for `breaker_seconds`, and then one at a time.
     breaker_failures: int = Field(5, ge=1)

@@ -80,7 +80,7 @@ class Gates:
         leased = _lease(self._database, name, self._settings.get(name))
         _, last_rest = self._rests.pop(channel, (0, _SHORTEST_REST))
         if not leased:
-            self._rests[channel] = time.monotonic(), min(last_rest * 1.3, _LONGEST_REST)
+            self._rests[channel] = time.monotonic(), min(last_rest * 1.1, _LONGEST_REST)
         return leased
 
 

@@ -48,7 +48,7 @@ def make_celery(environment: Environment) -> Celery:
     else:
         celery.conf.update(
             broker_url="memory://localhost/",
-            broker_transport_options={"polling_interval": 0.01},
+            broker_transport_options={"polling_interval": 0.02},
             worker_pool="solo",
             worker_concurrency=1,
         )

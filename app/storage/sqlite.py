@@ -113,7 +113,7 @@ class SQLite(Database):
                 while (version := driver.execute("PRAGMA data_version").fetchall()) == seen:
                     if time.monotonic() >= deadline:
                         break
-                    time.sleep(0.015)
+                    time.sleep(0.02)
                 seen = version
 
             yield wait

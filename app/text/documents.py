@@ -44,6 +44,7 @@ def parse_json(data: bytes | str) -> Any:
     return document
 
 
+_CONTAINERS = {dict, list}
 _TOO_DEEP = f"JSON nested deeper than {MAX_NESTING} levels"
 
 
@@ -53,8 +54,8 @@ def _is_too_deep(document: Any) -> bool:
         level = [
             child
             for parent in level
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-            if isinstance(child, dict | list)
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) in _CONTAINERS
         ]
     return bool(level)
 

@@ -22,7 +22,7 @@ def record(event, session):
     session.execute(INSERT, {"id": event.id, "state": event.state})
 
 def wait(event, session):
-    time.sleep(0.05)
+    time.sleep(0.2)
 """
 
 

@@ -105,11 +105,11 @@ def waiting_handlers(lab):
         with lab.inbox(workload.source() + INSERTING.replace("hooks:record", "hooks:wait")) as site:
             site.processes["worker"].stop()
             site.start("worker", f"--concurrency={processes}")
-            site.seconds_to_process(workload.quotes(8 * processes))
-            events = lab.sized(150 * processes)
+            site.seconds_to_process(workload.quotes(4 * processes))
+            events = lab.sized(40 * processes)
             seconds = site.seconds_to_process(workload.quotes(events))
-            yield f"A handler that waits 50 ms, {processes} worker processes", events / seconds
-            site.expect_quotes(8 * processes + events)
+            yield f"A handler that waits 200 ms, {processes} worker processes", events / seconds
+            site.expect_quotes(4 * processes + events)
 
 
 def run(lab, _options):

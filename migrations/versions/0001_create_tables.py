@@ -18,6 +18,13 @@ SELECT e.id, e.source, e.event_id, e.spec_version, e.event_type, e.resource_id,
        e.key_id, CAST('valid' AS TEXT) AS signature, e.freshness, e.signed_at
 FROM webhook_events e LEFT JOIN webhook_deliveries d ON d.id = e.delivery_id
 """
+# Several times quicker for large bodies than the default. Not every build of PostgreSQL has it.
+QUICK_COMPRESSION = """
+DO $$ BEGIN
+    ALTER TABLE webhook_deliveries ALTER body SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN NULL;
+END $$
+"""
 
 
 def upgrade() -> None:
@@ -248,6 +255,8 @@ def upgrade() -> None:
     )
     op.create_index("webhook_holdovers_age", "webhook_holdovers", ["stage", "since", "delivery_id"])
     op.execute(VIEW)
+    if op.get_context().dialect.name == "postgresql":
+        op.execute(QUICK_COMPRESSION)
 
 
 def downgrade() -> None:

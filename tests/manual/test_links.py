@@ -8,7 +8,6 @@ from tests.manual.pages import MANUAL, README, prose
 from tests.support.programs import ROOT
 
 PAGES = [*MANUAL, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("examples/*/README.md"))]
-MAY_BE_ABSENT = {ROOT / "docs/performance.md"}
 
 
 def links(page):
@@ -25,9 +24,7 @@ def anchors(page):
 
 
 def resolves(path, anchor):
-    if not path.exists():
-        return path in MAY_BE_ABSENT
-    return not anchor or anchor in anchors(path)
+    return path.exists() and (not anchor or anchor in anchors(path))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))

@@ -1,23 +1,18 @@
-"""Times every page, API read and reading command on a million stored events: `python -m benchmarks.reads`.
+"""Times every page, API read and reading command on a million stored events.
 
 Then it times acknowledgements, alone and while operators read without pause.
 """
 
-import argparse
 import itertools
 import statistics
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
 from functools import partial
-from pathlib import Path
 
 from app.telemetry.tally import BUCKET_LABELS
 from tests.support.destination import FORWARD_SECRET
 from tests.support.sender import envelope, sign
-from tests.support.servers import Postgres
 from tests.support.site import ADMIN_TOKEN, PAY, Deployment
 
 READ_LIMIT_MS, COMMAND_LIMIT_MS = 200, 1000
@@ -166,12 +161,10 @@ def milliseconds(action: Callable[[], object]) -> float:
     return (time.perf_counter() - started) * 1000
 
 
-def report(name: str, action: Callable[[], object], limit: int, runs: int) -> bool:
+def report(name: str, action: Callable[[], object], limit: int, runs: int) -> None:
     times = [milliseconds(action) for _ in range(runs)]
     median = statistics.median(times)
-    is_quick = median < limit
-    print(f"| `{name}` | {median:.0f} | {max(times):.0f} | {limit} | {'' if is_quick else 'over'} |")
-    return is_quick
+    print(f"| `{name}` | {median:.0f} | {max(times):.0f} | {limit} | {'' if median < limit else 'over'} |")
 
 
 def acknowledge(
@@ -200,11 +193,12 @@ def acknowledge(
     print(f"| {name} | {statistics.median(times):.1f} | {p99:.1f} | {max(times):.1f} |")
 
 
-def measure(site: Deployment, events: int, runs: int, seconds: int) -> bool:
+def measure(site: Deployment, events: int, runs: int, seconds: int) -> None:
     print(f"\n| Read, of {events:,} events | Median ms | Slowest ms | Limit ms | |\n|---|--:|--:|--:|---|")
-    results = [report(url, partial(get, site, url), READ_LIMIT_MS, runs) for url in urls(events)]
+    for url in urls(events):
+        report(url, partial(get, site, url), READ_LIMIT_MS, runs)
     for command in commands(events):
-        results.append(report(command, partial(site.cli, *command.split()), COMMAND_LIMIT_MS, runs))
+        report(command, partial(site.cli, *command.split()), COMMAND_LIMIT_MS, runs)
 
     print("\n| Acknowledgements, by one web process | Median ms | 99% ms | Slowest ms |\n|---|--:|--:|--:|")
     numbers = itertools.count()
@@ -212,26 +206,12 @@ def measure(site: Deployment, events: int, runs: int, seconds: int) -> bool:
     acknowledge(site, "Alone", [], numbers, seconds)
     acknowledge(site, "While every URL above is read", urls(events), numbers, seconds)
     acknowledge(site, "While a 4 MB payload is read", ["/api/events/pay/large"], numbers, seconds)
-    return all(results)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=1_000_000)
-    parser.add_argument("--runs", type=int, default=5, help="of each read")
-    parser.add_argument("--seconds", type=int, default=8, help="of each run of acknowledgements")
-    options = parser.parse_args()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        database = stack.enter_context(closing(Postgres())).create_database()
-        site = Deployment(folder, database, config=PAY + FORWARD, env={"ERP_SECRET": FORWARD_SECRET})
-        stack.callback(site.close)
-        print(f"Stored them in {milliseconds(lambda: fill(site, options.events)) / 1000:.0f} s.")
+def run(lab, _options):
+    events = lab.sized(1_000_000)
+    with lab.site(PAY + FORWARD, env={"ERP_SECRET": FORWARD_SECRET}) as site:
+        fill(site, events)
         site.start("web", "--workers", "1")
         site.wait_ready()
-        is_quick = measure(site, options.events, options.runs, options.seconds)
-    raise SystemExit(0 if is_quick else 1)
-
-
-if __name__ == "__main__":
-    main()
+        measure(site, events, runs=5, seconds=8)

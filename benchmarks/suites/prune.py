@@ -1,9 +1,8 @@
-"""Prunes a million finished events while deliveries arrive: `python -m benchmarks.prune`.
+"""Prunes a million finished events while deliveries arrive.
 
 First their bodies go, then their receipts. Acknowledgements are timed alone, and during each.
 """
 
-import argparse
 import multiprocessing
 import secrets
 import time
@@ -19,13 +18,13 @@ from app.storage.sql import insert_given, rows
 from app.storage.tables import attempts, deliveries, events
 from app.upkeep import retention
 from benchmarks.harness import load, report, workload
-from benchmarks.harness.lab import Lab
 
 # So that the relay leaves the pruning to the process that is timed.
 CONFIG = workload.source() + '[retention]\nbody_days = "forever"\nreceipt_days = "forever"\n'
 DEAD_ONE_IN = 1000
 CHUNK = 5000
 ALONE_SECONDS = 10
+RATE = 200
 
 
 def open_database(url):
@@ -82,30 +81,25 @@ def timed_prune(url, settings):
     return removed, time.monotonic() - started, longest[0]
 
 
-def acknowledge(site, rate, is_over):
+def acknowledge(site, is_over):
     def requests():
         while not is_over():
             yield from workload.quotes(4)
 
-    latencies = [each * 1000 for each in load.run(site.port, requests(), rate=rate).expect(202).latencies]
+    latencies = [each * 1000 for each in load.run(site.port, requests(), rate=RATE).expect(202).latencies]
     return len(latencies), report.percentile(latencies, 50), report.percentile(latencies, 99), max(latencies)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--events", type=int, default=1_000_000)
-    parser.add_argument("--rate", type=int, default=200, help="deliveries a second")
-    parser.add_argument("--embedded", action="store_true", help="on SQLite")
-    options = parser.parse_args()
-    dead = options.events // DEAD_ONE_IN
+def run(lab, _options):
+    count = lab.sized(1_000_000)
+    dead = count // DEAD_ONE_IN
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
-    with pool, Lab() as lab, lab.site(CONFIG, options.embedded) as site:
+    with pool, lab.site(CONFIG) as site:
         url = site.env["DATABASE_URL"]
         site.cli("migrate")
-        finished = fill(open_database(url), options.events)
-        if not options.embedded:
-            site.sql("ANALYZE")
+        finished = fill(open_database(url), count)
+        site.sql("ANALYZE")
         site.up().warm_up()
         pool.submit(timed_prune, url, {"body_days": 1000, "receipt_days": 1000}).result()
 
@@ -120,22 +114,16 @@ def main():
         )
         report.table("While", *columns)
         until = time.monotonic() + ALONE_SECONDS
-        report.row(
-            "not pruning", "", "", "", *acknowledge(site, options.rate, lambda: time.monotonic() > until)
-        )
+        report.row("not pruning", "", "", "", *acknowledge(site, lambda: time.monotonic() > until))
         for kind, settings in (("bodies", {"receipt_days": "forever"}), ("receipts", {})):
             pruning = pool.submit(timed_prune, url, settings)
-            acks = acknowledge(site, options.rate, pruning.done)
+            acks = acknowledge(site, pruning.done)
             removed, seconds, longest = pruning.result()
             report.row(f"pruning {kind}", removed[kind], removed[kind] / seconds, longest * 1000, *acks)
-            assert removed[kind] == options.events - dead, removed
+            assert removed[kind] == count - dead, removed
             assert site.count("webhook_inbox WHERE status = 'dead' AND raw_payload IS NOT NULL") == dead
             if kind == "bodies":
                 load.run(site.port, [workload.signed(finished)]).expect(200)
         removed, seconds, _ = pool.submit(timed_prune, url, {}).result()
         assert not any(removed.values()), removed
         print(f"\nA further pass, with nothing to remove, took {seconds * 1000:.0f} ms.")
-
-
-if __name__ == "__main__":
-    main()

@@ -4,6 +4,7 @@ Both take `config`, `hooks` and `env`, and run the test on SQLite and on Postgre
 `@pytest.mark.parametrize("backend", ["postgresql"])` for one alone.
 """
 
+import signal
 from contextlib import ExitStack, closing
 
 import pytest
@@ -18,6 +19,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# A shell's background job ignores Ctrl-C, and the programs that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

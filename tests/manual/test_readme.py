@@ -14,7 +14,7 @@ from dotenv import dotenv_values
 from tests.manual.pages import README, blocks, section
 from tests.support.processes import Process
 from tests.support.site import BIN
-from tests.support.waiting import free_port, is_listening, wait_until
+from tests.support.waiting import free_port, wait_until
 
 
 class Newcomer:
@@ -27,9 +27,10 @@ class Newcomer:
     def serving(self):
         """What `make run` runs."""
         command = ["flask", "inbox", "serve", "--bind", f"127.0.0.1:{self.port}"]
+        (self.folder / "log").write_text("")
         server = Process(command, self.folder / "log", **self.options)
         try:
-            wait_until(lambda: is_listening(self.port), message=lambda: server.output)
+            wait_until(lambda: "is listening" in server.output, message=lambda: server.output)
             yield
         finally:
             server.kill()

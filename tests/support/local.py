@@ -10,11 +10,14 @@ from app.factory import create_app
 from app.inbox import Inbox
 from app.process.worker import Worker
 from app.storage import outbox, schema
+from app.telemetry import tally
 from tests.support.site import Site
 
 
 class Local(Site):
     def __init__(self, monkeypatch, *arguments, **options):
+        # Counts wait in this process's memory, where other tests have left some.
+        tally._pending.clear()
         self.inbox = None
         super().__init__(*arguments, **options)
         monkeypatch.delenv("REDIS_URL", raising=False)

@@ -40,15 +40,15 @@ def run(lab, options):
     events = lab.sized(40_000)
     report.table("A second", "Small database", "Large database", "Ratio")
     with lab.site() as large:
+        # Its workers must not take the other site's messages.
+        large.env["REDIS_URL"] = lab.redis.url.removesuffix("/0") + "/1"
         _fill(large, lab.sized(2_000_000), "processed")
         large.up().warm_up()
         pairs = []
         for _ in range(options.rounds):
-            large.processes["relay"].freeze()
             with lab.inbox() as empty:
                 empty.warm_up()
                 small_rate = events / empty.seconds_to_process(workload.quotes(events))
-            large.processes["relay"].thaw()
             pairs.append((small_rate, events / large.seconds_to_process(workload.quotes(events))))
         assert not large.count("webhook_events WHERE status <> 'processed'")
     _row("Received to processed, with 2 million stored", pairs)

@@ -89,7 +89,8 @@ class _Pool:
             entry[2] += (received := connection.recv(65536))
             head, ended, body = entry[2].lower().partition(b"\r\n\r\n")
             length = _LENGTH.search(head)
-            if received and not (ended and length and len(body) >= int(length[1])):
+            is_whole = ended and (len(body) >= int(length[1]) if length else head[9:12] == b"204")
+            if received and not is_whole:
                 continue
             del self.busy[descriptor]
             outcome.statuses[int(head[9:12] or 0)] += 1

@@ -124,8 +124,12 @@ class Admission:
         if item.fingerprint and owner is None:
             self._owners[source, item.fingerprint] = item.event_id
             self._fingerprints.append(
-                {"source": source, "fingerprint": item.fingerprint, "event_id": item.event_id}
-                | {"signed_at": arrival.verified.signed_at}
+                {
+                    "source": source,
+                    "fingerprint": item.fingerprint,
+                    "event_id": item.event_id,
+                    "signed_at": arrival.verified.signed_at,
+                }
             )
             self.awaiting_commit.add(arrival)
         if key in self._unsaved:

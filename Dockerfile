@@ -9,7 +9,8 @@ FROM python:3.11-slim
 RUN useradd --uid 10001 --create-home inbox
 COPY --from=build /opt/inbox /opt/inbox
 WORKDIR /srv
-COPY --chown=10001 gunicorn.conf.py .
+COPY --chown=10001 gunicorn.conf.py wsgi.py ./
+COPY --chown=10001 tasks tasks
 ENV PATH=/opt/inbox/bin:$PATH
 ENV PYTHONUNBUFFERED=1
 # Mount the folder that holds inbox.toml and the handlers here.

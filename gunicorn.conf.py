@@ -1,1 +1,1 @@
-from app.gunicorn_conf import *  # noqa: F403
+from webhook_inbox.server.gunicorn_conf import *  # noqa: F403

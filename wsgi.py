@@ -1,5 +1,5 @@
-"""The web role, `gunicorn wsgi:app`, and where `flask` finds the commands."""
+"""The web role in a checkout or the image: `gunicorn wsgi:app`. `flask db` finds it here too."""
 
-from app.factory import create_app
+from webhook_inbox import create_app
 
 app = create_app()

@@ -5,9 +5,9 @@ from click import ClickException
 from flask import current_app
 from sqlalchemy.exc import DBAPIError
 
-from app.storage.database import describe
-from app.storage.schema import VERSION_TABLE
-from app.storage.tables import metadata
+from webhook_inbox.storage.database import describe
+from webhook_inbox.storage.schema import VERSION_TABLE
+from webhook_inbox.storage.tables import metadata
 
 
 def _is_ours(name: str | None, kind: str, _parents: Any) -> bool:

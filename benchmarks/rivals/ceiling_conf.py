@@ -1,5 +1,5 @@
 """Our gunicorn settings, without the hooks that start the inbox."""
 
-from app.gunicorn_conf import *  # noqa: F403
+from webhook_inbox.server.gunicorn_conf import *  # noqa: F403
 
 del post_worker_init  # noqa: F821

@@ -3,9 +3,9 @@
 import json
 import time
 
-from app.providers.profile import built_in_names
 from benchmarks.harness import load, report, workload
 from tests.providers.rig import provider
+from webhook_inbox.providers.profile import built_in_names
 
 _ITEMS = 1000
 

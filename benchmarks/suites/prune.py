@@ -11,13 +11,13 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import event
 
-from app.config.environment import Environment
-from app.config.retention import Retention
-from app.inbox import Inbox
-from app.storage.sql import insert_given, rows
-from app.storage.tables import attempts, deliveries, events
-from app.upkeep import retention
 from benchmarks.harness import load, report, workload
+from webhook_inbox.config.environment import Environment
+from webhook_inbox.config.retention import Retention
+from webhook_inbox.inbox import Inbox
+from webhook_inbox.maintenance import retention
+from webhook_inbox.storage.sql import insert_json_rows, rows
+from webhook_inbox.storage.tables import attempts, deliveries, events
 
 # So that the relay leaves the pruning to the process that is timed.
 CONFIG = workload.source() + '[retention]\nbody_days = "forever"\nreceipt_days = "forever"\n'
@@ -60,7 +60,7 @@ def fill(database, count):
             finished = finished or body
         with database.write() as connection:
             for table, part in zip((deliveries, events, attempts), zip(*records, strict=True), strict=True):
-                connection.execute(insert_given(*(table.c[name] for name in part[0])), rows(part))
+                connection.execute(insert_json_rows(*(table.c[name] for name in part[0])), rows(part))
     return finished
 
 

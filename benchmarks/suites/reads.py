@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from app.telemetry.tally import BUCKET_LABELS
 from tests.support.destination import FORWARD_SECRET
 from tests.support.sender import envelope, sign
 from tests.support.site import ADMIN_TOKEN, PAY, Deployment
+from webhook_inbox.telemetry.counters import BUCKET_LABELS
 
 READ_LIMIT_MS, COMMAND_LIMIT_MS = 200, 1000
 BEARER = {"Authorization": f"Bearer {ADMIN_TOKEN}"}

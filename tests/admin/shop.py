@@ -8,8 +8,8 @@ from decimal import Decimal
 from jsonschema import Draft202012Validator
 from prometheus_client.parser import text_string_to_metric_families
 
-from app.telemetry import tally
 from tests.support.site import ADMIN_TOKEN
+from webhook_inbox.telemetry import counters
 
 CONFIG = """
 [sources.pay]
@@ -64,7 +64,7 @@ class Operator:
         self._site = site
 
     def get(self, path, status=200, /, **query):
-        tally.flush(self._site.inbox.database)
+        counters.flush(self._site.inbox.database)
         answer = self._site.client.get(path, query_string=query or None, headers=BEARER)
         assert answer.status_code == status, answer.text
         return answer

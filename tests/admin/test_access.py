@@ -7,11 +7,11 @@ from http.client import HTTPConnection
 
 import pytest
 
-from app.web.admin import throttle
 from tests.admin.shop import BEARER
 from tests.support.sender import envelope, sign
 from tests.support.site import ADMIN_TOKEN
 from tests.support.waiting import free_port
+from webhook_inbox.admin import throttle
 
 pytestmark = pytest.mark.parametrize("backend", ["sqlite"])
 

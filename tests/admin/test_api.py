@@ -6,10 +6,10 @@ from urllib.parse import quote
 import pytest
 from openapi_spec_validator import validate
 
-from app.operate import queue
-from app.web.admin import courtesy
 from tests.admin.shop import BEARER, check_answer, mend
 from tests.support.sender import envelope, sign
+from webhook_inbox.admin import admin_limits
+from webhook_inbox.operations import queue
 
 AWKWARD_IDS = ["a/b", "/a//b/", "a/replay", "replay", "a b?c#d%2F", "é\n😀", "<b>x</b>"]
 
@@ -83,7 +83,7 @@ def test_ids_may_hold_any_character(site, operator):
         assert operator.act(f"/api/events/pay/{path}/replay") == {"queued": True}
 
 
-@pytest.mark.parametrize("padding", [0, courtesy.LARGEST_BODY])
+@pytest.mark.parametrize("padding", [0, admin_limits.LARGEST_BODY])
 def test_payloads_are_exact_and_redacted_at_any_size(site, operator, padding):
     body = envelope("e1", data={"card": "4242secret", "n": 2**70 + 1, "amount": "?", "pad": "x" * padding})
     site.post(sign(body.replace(b'"?"', b"0.10000000000000000001")))

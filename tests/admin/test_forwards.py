@@ -7,11 +7,11 @@ from urllib.parse import urlencode
 
 import pytest
 
-from app.forward.replies import discreet
 from tests.admin.promtool import promtool
 from tests.admin.shop import BEARER, check_answer, samples, words
 from tests.support.destination import FORWARD_SECRET, Destination
 from tests.support.site import PAY
+from webhook_inbox.forwarding.replies import redact_url
 
 CONFIG = """
 [handlers.erp]
@@ -178,4 +178,4 @@ def test_a_destinations_pause_backlog_and_breaker_are_shown(console, erp):
     ],
 )
 def test_a_reply_does_not_repeat_its_destinations_url(url, reply, shown):
-    assert discreet(reply, url) == shown
+    assert redact_url(reply, url) == shown

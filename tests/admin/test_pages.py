@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from app.text.documents import parse_json
-from app.web.admin.dashboard.highlight import MOST_CHARACTERS, highlighted
 from tests.support.sender import envelope, sign
+from webhook_inbox.admin.dashboard.highlight import MOST_CHARACTERS, highlighted
+from webhook_inbox.text.documents import parse_json
 
 MARKUP = '<script>alert("x")</script>\u202e'
 

@@ -90,7 +90,7 @@ def _deploy(stack, folder, seed, handlers):
     )
     stack.enter_context(closing(site))
     site.sql(hooks.TABLES)
-    site.run("flask", "db", "upgrade")
+    site.cli("migrate")
     command = [sys.executable, "-P", _HERE / "destination.py", destination_port, seed]
     site.processes["destination"] = destination = Process(command, folder / "destination.log", cwd=folder)
     ports = [free_port(), free_port()]

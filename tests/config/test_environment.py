@@ -2,9 +2,9 @@ import os
 
 import pytest
 
-from app.config.environment import Environment, database_url
-from app.config.errors import ConfigError
-from app.inbox import Inbox
+from webhook_inbox.config.environment import Environment, database_url
+from webhook_inbox.config.errors import ConfigError
+from webhook_inbox.inbox import Inbox
 
 
 @pytest.fixture(autouse=True)

@@ -6,15 +6,15 @@ import tomllib
 
 import pytest
 
-from app.config.file import Settings, load_config
-from app.config.retention import Retention
-from app.config.starter import write_starter
-from app.config.tuning import Retry, Worker
-from app.providers.settings import KeySettings, SourceSettings
-from app.ranks.lifecycle import Lifecycle
 from tests.support.programs import ROOT
 from tests.support.sender import SECRET
 from tests.support.site import PAY
+from webhook_inbox.config.file import Settings, load_config
+from webhook_inbox.config.retention import Retention
+from webhook_inbox.config.starter import write_starter
+from webhook_inbox.config.tuning import Retry, Worker
+from webhook_inbox.providers.settings import KeySettings, SourceSettings
+from webhook_inbox.ranks.lifecycle import Lifecycle
 
 EXAMPLES = {
     f"{page.name}-{number}": block

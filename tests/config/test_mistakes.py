@@ -2,9 +2,9 @@
 
 import pytest
 
-from app.config.errors import ConfigError
-from app.config.file import load_config
 from tests.support.site import PAY
+from webhook_inbox.config.errors import ConfigError
+from webhook_inbox.config.file import load_config
 
 LIFECYCLE = PAY + '[sources.pay.lifecycles.x]\nevents = ["x.*"]\n'
 HANDLER = PAY + '[handlers.h]\nsource = "pay"\ncall = "hooks:h"\n'

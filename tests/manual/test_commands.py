@@ -6,14 +6,14 @@ from contextlib import closing
 
 import pytest
 
-from app.cli.main import inbox_commands
-from app.cli.send import send
 from tests.manual.pages import MANUAL, blocks, prose, section
 from tests.providers.rig import serving
 from tests.support.destination import FORWARD_SECRET, Destination
 from tests.support.processes import Process
 from tests.support.programs import ROOT
 from tests.support.waiting import free_port, is_listening
+from webhook_inbox.cli.main import inbox_commands
+from webhook_inbox.cli.send import send
 
 CONFIG = """
 [sources]
@@ -118,7 +118,7 @@ def test_gunicorn_is_always_given_its_settings():
     """An installed inbox has no gunicorn.conf.py, and without it nothing listens at INBOX_ADMIN_BIND."""
     lines = [line for page in MANUAL for line in re.findall(r"gunicorn .*wsgi:app", page.read_text())]
     assert lines
-    assert [line for line in lines if "-c python:app.gunicorn_conf" not in line] == []
+    assert [line for line in lines if "-c python:webhook_inbox.server.gunicorn_conf" not in line] == []
 
 
 def test_the_reference_has_every_command_and_each_option_of_send():

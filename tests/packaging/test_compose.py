@@ -64,9 +64,11 @@ def test_the_database_is_in_a_volume_and_where_the_roles_look_for_it(services):
 @pytest.mark.parametrize("backend", ["postgresql"])
 def test_the_commands_and_health_checks_work(services, install, deploy, postgres):
     site, redis_port = deploy(), free_port()
-    # The image's working folder holds one file, and its programs are those of an installed package.
+    # The image's working folder holds the entry points, and its programs are the installed package's.
     (workdir := site.folder / "srv").mkdir()
-    shutil.copy(ROOT / "gunicorn.conf.py", workdir)
+    for name in ("gunicorn.conf.py", "wsgi.py"):
+        shutil.copy(ROOT / name, workdir)
+    shutil.copytree(ROOT / "tasks", workdir / "tasks")
     folders = [
         install("wheel"),
         program("initdb", "postgresql").parent,

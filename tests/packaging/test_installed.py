@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.roles.newcomer import Newcomer
+from tests.server.newcomer import Newcomer
 from tests.support.site import ADMIN_TOKEN
 
 
@@ -11,12 +11,17 @@ def programs(install, request):
     return install(request.param)
 
 
-def test_every_file_of_the_source_is_installed(programs, source):
+def test_the_one_package_is_installed_whole_and_nothing_else(programs, source):
     def files(root):
-        found = (path for name in ("app", "tasks", "migrations") for path in (root / name).rglob("*"))
-        return {path.relative_to(root) for path in found if path.is_file() and path.suffix != ".pyc"}
+        return {
+            path.relative_to(root) for path in root.rglob("*") if path.is_file() and path.suffix != ".pyc"
+        }
 
-    assert files(next(programs.parent.glob("lib/*/site-packages"))) == files(source)
+    packages = next(programs.parent.glob("lib/*/site-packages"))
+    migrations = {"migrations" / path for path in files(source / "migrations")}
+    assert files(packages / "webhook_inbox") == files(source / "app/webhook_inbox") | migrations
+    record = next(packages.glob("webhook_inbox-*/RECORD")).read_text().splitlines()
+    assert {line.partition("/")[0].partition("-")[0] for line in record} == {"webhook_inbox", ".."}
 
 
 @pytest.mark.parametrize("command", ["flask inbox", "webhook-inbox"])

@@ -1,6 +1,6 @@
 import pytest
 
-from app.config.file import load_config
+from webhook_inbox.config.file import load_config
 
 
 @pytest.fixture

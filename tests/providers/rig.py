@@ -9,13 +9,13 @@ from functools import cache
 
 from werkzeug.serving import make_server
 
-from app.providers import imitation
-from app.providers.delivery import Delivery, Refused
-from app.providers.keys import Key
-from app.providers.profile import built_in, built_in_names
-from app.providers.settings import SourceSettings
-from app.providers.source import Source
 from tests.support.waiting import free_port
+from webhook_inbox.providers import samples
+from webhook_inbox.providers.delivery import Delivery, Refused
+from webhook_inbox.providers.keys import Key
+from webhook_inbox.providers.profile import built_in, built_in_names
+from webhook_inbox.providers.settings import SourceSettings
+from webhook_inbox.providers.source import Source
 
 URL = "https://hooks.example.com/webhooks/pay"
 VERIFY_TOKEN = "the-verify-token"
@@ -75,7 +75,7 @@ class Provider:
 
     def sign(self, body, event_id=None, event_type=None, age=0):
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
-        return imitation.signed(
+        return samples.signed(
             self.source,
             body,
             time.time() - age,
@@ -85,9 +85,7 @@ class Provider:
         )
 
     def sample(self, name="1"):
-        body, event_type = imitation.sample(
-            self.source, f"evt_{name}", None, f"res_{name}", None, time.time()
-        )
+        body, event_type = samples.sample(self.source, f"evt_{name}", None, f"res_{name}", None, time.time())
         return self.sign(body, f"evt_{name}", event_type)
 
     def receive(self, delivery):

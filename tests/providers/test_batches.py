@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from app.providers.source import MAX_BATCH_ITEMS
 from tests.providers.rig import deliver, provider, refusal
+from webhook_inbox.providers.source import MAX_BATCH_ITEMS
 
 NOTE = """
 [handlers.note]

@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from app.config.errors import ConfigError
 from tests.providers.rig import Provider, deliver, new_provider, posted, provider, refusal
+from webhook_inbox.config.errors import ConfigError
 
 SECRET = "YSBzZWNyZXQgb2YgdGVzdHM="
 ENV = {"KEY": SECRET}

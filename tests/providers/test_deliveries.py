@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 
 import pytest
 
-from app.providers.content import FORM
 from tests.providers.rig import URL, VARIANTS, VERIFY_TOKEN, deliver, posted, provider, refusal, source_with
+from webhook_inbox.providers.content import FORM
 
 on_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
 

@@ -4,11 +4,11 @@ from itertools import permutations
 
 import pytest
 
-from app.config.errors import ConfigError
-from app.providers.profile import built_in, built_in_names
-from app.ranks.order import judge
 from tests.providers.rig import FULFIL_HOOKS, deliver, fulfil, new_provider, provider
 from tests.providers.stories import STORIES, adyen, session, stripe
+from webhook_inbox.config.errors import ConfigError
+from webhook_inbox.providers.profile import built_in, built_in_names
+from webhook_inbox.ranks.order import judge
 
 
 def signed(name, events):

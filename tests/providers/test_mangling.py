@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.providers.delivery import Delivery
-from app.text.documents import parse_json
 from tests.providers.rig import VARIANTS, deliver, provider, refusal
+from webhook_inbox.providers.delivery import Delivery
+from webhook_inbox.text.documents import parse_json
 
 each_provider = pytest.mark.parametrize("variant", VARIANTS)
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from app.providers.profile import built_in, built_in_names
 from tests.providers.rig import deliver, posted, serving
 from tests.support.sender import SECRET, sign
+from webhook_inbox.providers.profile import built_in, built_in_names
 
 PAGE = (Path(__file__).parents[2] / "docs/providers.md").read_text()
 

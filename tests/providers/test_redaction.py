@@ -5,10 +5,10 @@ from urllib.parse import urlencode
 
 import pytest
 
-from app.providers.redaction import REDACTED, Redactor
 from tests.providers.rig import VARIANTS, deliver, provider
 from tests.providers.stories import adyen, notice, stripe
 from tests.support.site import ADMIN_TOKEN
+from webhook_inbox.providers.redaction import REDACTED, Redactor
 
 SECRET = "pi_1_secret_0123456789abcdef"
 REDIRECT = {"redirect_to_url": {"url": f"https://example.com/3ds?payment_intent_client_secret={SECRET}&a=b"}}

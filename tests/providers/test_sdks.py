@@ -10,8 +10,8 @@ from urllib.parse import urlencode
 import pytest
 from werkzeug.datastructures import Headers, MultiDict
 
-from app.providers.content import FORM
 from tests.providers.rig import URL, posted, provider, refusal, source_with
+from webhook_inbox.providers.content import FORM
 
 TEXT = '{"id": "evt_1", "event_id": "evt_1",\r\n "note": "café ☕ \\u2028", "amount": 19.90}\n'
 BODY = TEXT.encode()

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import sqlalchemy
 
-from app.config.environment import database_url
-from app.storage.tables import metadata
+from tests.support.programs import ROOT
+from webhook_inbox.config.environment import database_url
+from webhook_inbox.storage.tables import metadata
 
 # The names that users' SQL may rely on.
 VIEW_COLUMNS = """source event_id spec_version event_type resource_id occurred_at received_at processed_at
@@ -63,7 +64,7 @@ def test_the_users_database_gains_only_names_with_our_prefix(local):
 def test_several_hosts_may_migrate_at_once(deploy):
     site = deploy()
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: site.run("flask", "db", "upgrade"), range(3)))
+        list(pool.map(lambda _: site.run("flask", "--app", ROOT / "wsgi.py", "db", "upgrade"), range(3)))
     assert len(site.sql("SELECT * FROM webhook_alembic_version")) == 1
     # The user's own table is no reason for a migration.
-    assert "No new upgrade operations" in site.run("flask", "db", "check").stdout
+    assert "No new upgrade operations" in site.run("flask", "--app", ROOT / "wsgi.py", "db", "check").stdout

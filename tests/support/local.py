@@ -5,19 +5,19 @@ from types import SimpleNamespace
 
 from click.testing import CliRunner
 
-from app.cli.main import inbox_commands
-from app.factory import create_app
-from app.inbox import Inbox
-from app.process.worker import Worker
-from app.storage import outbox, schema
-from app.telemetry import tally
 from tests.support.site import Site
+from webhook_inbox.cli.main import inbox_commands
+from webhook_inbox.inbox import Inbox
+from webhook_inbox.server.factory import create_app
+from webhook_inbox.storage import outbox, schema
+from webhook_inbox.telemetry import counters
+from webhook_inbox.worker.worker import Worker
 
 
 class Local(Site):
     def __init__(self, monkeypatch, *arguments, **options):
         # Counts wait in this process's memory, where other tests have left some.
-        tally._pending.clear()
+        counters._pending.clear()
         self.inbox = None
         super().__init__(*arguments, **options)
         monkeypatch.delenv("REDIS_URL", raising=False)

@@ -10,10 +10,10 @@ from pathlib import Path
 import sqlalchemy
 import urllib3
 
-from app.config.environment import database_url
 from tests.support.processes import Process
 from tests.support.sender import SECRET, envelope, sign
 from tests.support.waiting import free_port, wait_until
+from webhook_inbox.config.environment import database_url
 
 BIN = Path(sys.executable).parent
 ADMIN_TOKEN = "the-admin-token-of-the-tests"
@@ -100,24 +100,17 @@ class Deployment(Site):
 
     def start(self, role, *extra, name=None, port=None):
         """One of serve, web, relay and worker. `name` and `port` are for a second of a kind."""
-        address = f"127.0.0.1:{port or self.port}"
-        program, *arguments = {
-            "serve": ["flask", "inbox", "serve", "--bind", address],
-            "web": ["gunicorn", "-c", "python:app.gunicorn_conf", "--bind", address, "wsgi:app"],
-            "relay": ["flask", "inbox", "relay"],
-            "worker": ["celery", "-A", "tasks", "worker"],
-        }[role]
+        bind = ["--bind", f"127.0.0.1:{port or self.port}"] if role in ("serve", "web") else []
         name = name or role
-        process = Process(
-            [self.bin / program, *arguments, *extra], self.folder / f"{name}.log", **self.process_options
-        )
+        command = [self.bin / "webhook-inbox", role, *bind, *extra]
+        process = Process(command, self.folder / f"{name}.log", **self.process_options)
         self.processes[name] = process
         return process
 
     def up(self):
         """Production roles if there is a Redis, else embedded mode."""
         if "REDIS_URL" in self.env:
-            self.run("flask", "db", "upgrade")
+            self.cli("migrate")
             for role in ("web", "relay", "worker"):
                 self.start(role)
         else:
@@ -144,7 +137,7 @@ class Deployment(Site):
         return done
 
     def cli(self, *arguments, **options):
-        return self.run("flask", "inbox", *arguments, **options)
+        return self.run("webhook-inbox", *arguments, **options)
 
     def post(self, signed, source="pay", port=None):
         url = f"http://127.0.0.1:{port or self.port}/webhooks/{source}"

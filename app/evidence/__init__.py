@@ -1,1 +1,0 @@
-"""Evidence for a release: `check` reads a deployment, and `drill` plays the provider against a source."""

@@ -1,1 +1,0 @@
-"""Forwarding: `chains` records deliveries in order, `gate` lets them out, and `courier` sends them."""

@@ -1,1 +1,0 @@
-"""What the relay does on the side: retention and alerts."""

@@ -1,1 +1,0 @@
-"""Everything served over HTTP."""

@@ -1,0 +1,3 @@
+from webhook_inbox.cli.main import main
+
+main()

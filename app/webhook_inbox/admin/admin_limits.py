@@ -1,0 +1,102 @@
+"""Operators share a process with deliveries, and one event loop. This keeps them out of the way."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from functools import cached_property
+from typing import Any, cast
+
+from flask import Flask, current_app, g, request
+from simplejson import RawJSON
+from sqlalchemy import event
+from werkzeug.exceptions import ServiceUnavailable
+from werkzeug.local import LocalProxy
+
+from webhook_inbox.config.file import Config
+from webhook_inbox.inbox import Inbox
+from webhook_inbox.operations import events
+from webhook_inbox.operations.events import Record
+from webhook_inbox.storage.database import Database
+from webhook_inbox.storage.sqlite import SQLite
+
+# Parsing can't be interrupted, so a larger body is never parsed in this process.
+LARGEST_BODY = 256_000
+AT_ONCE = 2
+_WAIT_SECONDS = 10
+# About a millisecond of SQLite's work.
+_INSTRUCTIONS = 20_000
+_TURN_SECONDS = 0.003
+
+inbox = cast(Inbox, LocalProxy(lambda: current_app.extensions["inbox"]))
+
+
+class AdminInbox(Inbox):
+    """The running configuration, with database connections of its own."""
+
+    def __init__(self, running: Inbox) -> None:
+        super().__init__(running.environment)
+        self._running = running
+        self._yielded_at = 0.0
+
+    @cached_property
+    def config_without_secrets(self) -> Config:
+        return self._running.config
+
+    @cached_property
+    def database(self) -> Database:
+        database = Inbox(self.environment).database
+        if isinstance(database, SQLite):
+            event.listen(database.engine, "connect", self._make_cooperative)
+        return database
+
+    def _make_cooperative(self, driver: Any, _record: Any) -> None:
+        # SQLite's queries run in this thread, and would otherwise keep the loop until they end.
+        driver.set_progress_handler(self._yield, _INSTRUCTIONS)
+
+    def _yield(self) -> None:
+        if time.monotonic() - self._yielded_at > _TURN_SECONDS:
+            time.sleep(0.0005)
+            self._yielded_at = time.monotonic()
+
+
+class RequestLimiter:
+    """Lets only a few authenticated requests run at once."""
+
+    def __init__(self, admin: Flask) -> None:
+        self._free = threading.BoundedSemaphore(AT_ONCE)
+        admin.before_request(self._take)
+        admin.teardown_request(self._give_back)
+
+    def _take(self) -> None:
+        if "operator" in g:
+            # A slow client must not hold a turn while its body arrives.
+            request.get_data()
+            g.has_turn = self._free.acquire(timeout=_WAIT_SECONDS)
+            if not g.has_turn:
+                raise ServiceUnavailable("too many operators' requests are running", retry_after=5)
+
+    def _give_back(self, _error: BaseException | None) -> None:
+        if g.pop("has_turn", False):
+            self._free.release()
+
+
+def show(row: int) -> Record:
+    """As `events.show`. A large body is parsed by another process, and passed on as JSON text."""
+    record = events.show(inbox, row, largest=LARGEST_BODY)
+    if "payload" in record:
+        return record
+    environment = {
+        "INBOX_CONFIG": str(inbox.environment.config_path),
+        "DATABASE_URL": inbox.database.engine.url.render_as_string(hide_password=False),
+    }
+    command = [sys.executable, "-P", "-m", "webhook_inbox.admin.large_payload", str(row)]
+    try:
+        done = subprocess.run(
+            command, env=os.environ | environment, capture_output=True, timeout=60, check=True
+        )
+    except (subprocess.SubprocessError, OSError):
+        raise ServiceUnavailable("the payload could not be read here; try `flask inbox show`") from None
+    payload, _, raw_payload = done.stdout.partition(b"\n")
+    return record | {"payload": RawJSON(payload.decode()), "raw_payload": RawJSON(raw_payload.decode())}

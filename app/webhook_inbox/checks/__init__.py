@@ -1,0 +1,1 @@
+"""`check` reads a deployment, and `drill` plays the provider against a source."""

@@ -1,0 +1,103 @@
+"""[handlers.NAME]: what runs, or where events are forwarded to, and for which events."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from webhook_inbox.ranks.lifecycle import Lifecycle
+from webhook_inbox.text.schema import EventTypes, JmesPath, Name, Table, Url, Variable
+
+# Several, while a secret is being rotated.
+Variables = Annotated[
+    list[Variable], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+]
+_OUR_HEADERS = ("webhook-", "content-length", "content-encoding", "transfer-encoding", "connection")
+
+
+class FromEnvironment(Table):
+    env: Variable
+
+
+class Forwarding(Table):
+    """The keys that only a handler with `forward` takes."""
+
+    secret_env: Variables = Field(default_factory=list)
+    body: Literal["envelope", "raw"] = "envelope"
+    # Applied to the envelope.
+    transform: JmesPath | None = None
+    headers: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$")], str | FromEnvironment] = Field(
+        default_factory=dict
+    )
+    include_credentials: bool = False
+    # Requests at once, and requests a second, over all workers.
+    concurrency: int = Field(200, ge=1, le=500)
+    rate_limit: float | None = Field(None, ge=0.1)
+    # When this many deliveries in a row fail, nothing is sent for `breaker_seconds`, and then one at a time.
+    breaker_failures: int = Field(5, ge=1)
+    breaker_seconds: float = Field(10, gt=0, le=3600)
+
+
+class HandlerSettings(Forwarding):
+    source: Name
+    on: Literal["event", "update", "transition", "first"]
+    events: EventTypes | None = None
+    lifecycle: Name | None = None
+    states: list[str] | None = Field(None, min_length=1)
+    when: JmesPath | None = None
+    call: str | None = None
+    forward: Url | None = None
+    timeout: float = Field(30, gt=0, le=3600)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorten_timeout(cls, table: Any) -> Any:
+        # A dead worker's forwards are sent again only once their timeout is surely over.
+        return {"timeout": 15} | table if isinstance(table, dict) and "forward" in table else table
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.on == "first" and not self.states:
+            raise ValueError('on = "first" needs the states to wait for, such as states = ["@paid"]')
+        if (self.call is None) == (self.forward is None):
+            raise ValueError('give either call = "package.module:function" or forward = "https://…"')
+        if self.call is None:
+            self._check_forward()
+        else:
+            self._check_call(self.call)
+        return self
+
+    def rival_lifecycles(self, lifecycles: dict[str, Lifecycle]) -> list[str]:
+        """If `first` would run in several of these, their names: one purchase may be a resource in each."""
+        if self.on != "first" or self.lifecycle:
+            return []
+        names = [
+            name
+            for name, lifecycle in lifecycles.items()
+            if any(map(lifecycle.states_named, self.states or ())) and self._may_want(lifecycle)
+        ]
+        return names if len(names) > 1 else []
+
+    def _may_want(self, lifecycle: Lifecycle) -> bool:
+        """Patterns that differ before their first wildcard share no event type."""
+        ours, theirs = (
+            [re.split(r"[*?[]", pattern)[0] for pattern in events.patterns] if events else [""]
+            for events in (self.events, lifecycle.events)
+        )
+        return any(a.startswith(b) or b.startswith(a) for a in ours for b in theirs)
+
+    def _check_call(self, call: str) -> None:
+        module, _, function = call.partition(":")
+        if not all(part.isidentifier() for part in [*module.split("."), *function.split(".")]):
+            raise ValueError('call must be written "package.module:function"')
+        if misplaced := sorted(self.model_fields_set & Forwarding.model_fields.keys()):
+            raise ValueError(f"{misplaced[0]} is only for a handler with forward; remove it")
+
+    def _check_forward(self) -> None:
+        if not self.secret_env:
+            raise ValueError('forward needs the secret to sign with: add secret_env = "VARIABLE"')
+        if self.transform and self.body == "raw":
+            raise ValueError('body = "raw" sends the original bytes, so it takes no transform')
+        for name in self.headers:
+            if name.lower().startswith(_OUR_HEADERS):
+                raise ValueError(f"headers: {name} is set by the inbox; remove it")

@@ -1,0 +1,172 @@
+"""Sorts a group of deliveries' events into new events, duplicates and twins, and writes what is new.
+
+It reads first, so a duplicate takes no lock and waits for no handler. The unique keys have the last
+word: if another process wrote one in between, nothing is kept, and the group is sorted again.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, and_, delete, func, select, update
+from sqlalchemy.dialects.postgresql import insert
+
+from webhook_inbox.ingest.delivery import IngestResult, VerifiedDelivery, event_row
+from webhook_inbox.providers.delivery import Item
+from webhook_inbox.storage import outbox
+from webhook_inbox.storage.database import Busy
+from webhook_inbox.storage.sql import insert_json_rows, json_rows, one_of, rows
+from webhook_inbox.storage.tables import Reason, Status, actions, attempts, deliveries, events, fingerprints
+
+# Anyone who has captured a delivery can cause these rows, so they must not keep the real event out.
+_YIELDING = (Reason.TWIN, Reason.LATE, Reason.UNCONFIRMED)
+_NEW, _DUPLICATE, _DIFFERENT = IngestResult(True), IngestResult(False), IngestResult(False, differs=True)
+_CONTESTED = IngestResult(False, differs=True, is_contested=True)
+
+Key = tuple[str, str]
+
+_IDS = json_rows(events.c.source, events.c.event_id)
+_STORED = select(
+    events.c.source,
+    events.c.event_id,
+    func.coalesce(events.c.item_sha256, events.c.body_sha256),
+    events.c.reason,
+    events.c.status,
+).where(*(one_of(events.c[key.name], select(key).scalar_subquery()) for key in _IDS.c))
+_PRINTS = json_rows(fingerprints.c.source, fingerprints.c.fingerprint)
+_OWNERS = select(fingerprints.c.source, fingerprints.c.fingerprint, fingerprints.c.event_id).join_from(
+    _PRINTS,
+    fingerprints,
+    and_(fingerprints.c.source == _PRINTS.c.source, fingerprints.c.fingerprint == _PRINTS.c.fingerprint),
+)
+
+_RECEIVED_COLUMNS = list(events.c)[1 : list(events.c).index(events.c.processed_at)]
+_ADD_EVENTS = (
+    insert_json_rows(*_RECEIVED_COLUMNS)
+    .on_conflict_do_nothing()
+    .returning(events.c.id, events.c.source, events.c.status)
+)
+# Not as JSON, which would have the database read through every body three times.
+_ADD_DELIVERIES = insert(deliveries).on_conflict_do_nothing().returning(deliveries.c.id)
+_ADD_FINGERPRINTS = insert_json_rows(*fingerprints.c).on_conflict_do_nothing()
+
+
+class _ExistingEvent(Struct):
+    """The row under an event ID, stored already or about to be."""
+
+    content_sha256: str
+    reason: str | None
+    status: str
+
+
+class IngestBatch:
+    def __init__(self, connection: Connection, group: Sequence[VerifiedDelivery]) -> None:
+        self._connection = connection
+        self._existing: dict[Key, _ExistingEvent] = {}
+        self._owners: dict[Key, str] = {}
+        self._events: dict[Key, dict[str, Any]] = {}
+        self._replacements: list[dict[str, Any]] = []
+        self._fingerprints: list[dict[str, Any]] = []
+        self._deliveries: list[dict[str, Any]] = []
+        self._unsaved: set[Key] = set()
+        # The deliveries whose results hold only once `write` is committed. The rest are plain duplicates.
+        self.awaiting_commit: set[VerifiedDelivery] = set()
+
+        self._read(group)
+        first_id = time.time_ns()
+        self.results = [self._classify(delivery, first_id + index) for index, delivery in enumerate(group)]
+
+    def _read(self, group: Sequence[VerifiedDelivery]) -> None:
+        keys = [
+            {"source": delivery.source.name, "event_id": item.event_id, "fingerprint": item.fingerprint}
+            for delivery in group
+            for item in delivery.verified.items
+        ]
+        for source, event_id, *existing in self._connection.execute(_STORED, rows(keys)):
+            self._existing[source, event_id] = _ExistingEvent(*existing)
+        if unsigned := [key for key in keys if key["fingerprint"]]:
+            for source, fingerprint, event_id in self._connection.execute(_OWNERS, rows(unsigned)):
+                self._owners[source, fingerprint] = event_id
+
+    def _classify(self, delivery: VerifiedDelivery, delivery_id: int) -> list[IngestResult]:
+        results = [self._classify_item(delivery, item, delivery_id) for item in delivery.verified.items]
+        if any(result.is_new for result in results):
+            headers = msgspec.json.encode(delivery.verified.headers).decode()
+            self._deliveries.append({"id": delivery_id, "headers": headers, "body": delivery.body})
+        return results
+
+    def _classify_item(self, delivery: VerifiedDelivery, item: Item, delivery_id: int) -> IngestResult:
+        source = delivery.source.name
+        key = source, item.event_id
+        owner = self._owners.get((source, item.fingerprint)) if item.fingerprint else None
+        twin_of = owner if owner != item.event_id else None
+        existing = self._existing.get(key)
+
+        if existing is None or (
+            existing.reason in _YIELDING and twin_of is None and not delivery.verified.late
+        ):
+            row = event_row(delivery, item, delivery_id, twin_of)
+            if existing is None or key in self._events:
+                self._events[key] = row
+            else:
+                self._replacements.append(row)
+            reason = row.get("reason")
+            self._existing[key] = _ExistingEvent(item.content_sha256, reason, row["status"])
+            self._unsaved.add(key)
+            result = IngestResult(True, reason) if reason else _NEW
+        elif existing.content_sha256 == item.content_sha256:
+            result = _DUPLICATE
+        else:
+            is_in_doubt = delivery.source.confirm and existing.status in (Status.RECEIVED, Status.FAILED)
+            result = _CONTESTED if is_in_doubt else _DIFFERENT
+
+        # A retry is signed anew, so it has a fingerprint of its own, and could be captured too.
+        if item.fingerprint and owner is None:
+            self._owners[source, item.fingerprint] = item.event_id
+            self._fingerprints.append(
+                {
+                    "source": source,
+                    "fingerprint": item.fingerprint,
+                    "event_id": item.event_id,
+                    "signed_at": delivery.verified.signed_at,
+                }
+            )
+            self.awaiting_commit.add(delivery)
+        if key in self._unsaved:
+            self.awaiting_commit.add(delivery)
+        return result
+
+    def write(self) -> None:
+        """Raises Busy if another process got to one of the keys first."""
+        self._fingerprints.sort(key=lambda row: (row["source"], row["fingerprint"]))
+        if prints := self._fingerprints:
+            _expect(len(prints), self._connection.execute(_ADD_FINGERPRINTS, rows(prints)).rowcount)
+        if bodies := self._deliveries:
+            _expect(len(bodies), len(self._connection.execute(_ADD_DELIVERIES, bodies).all()))
+        written = [row for replacement in self._replacements for row in self._replace(replacement)]
+        if self._events:
+            written += self._connection.execute(_ADD_EVENTS, rows(list(self._events.values())))
+        _expect(len(self._replacements) + len(self._events), len(written))
+        if runnable := {event: source for event, source, status in written if status == Status.RECEIVED}:
+            outbox.add(self._connection, runnable)
+
+    def _replace(self, row: dict[str, Any]) -> Sequence[Any]:
+        """Under a new row ID, since listings rely on IDs being in the order of arrival."""
+        old = self._connection.scalar(
+            delete(events)
+            .filter_by(source=row["source"], event_id=row["event_id"])
+            .where(events.c.reason.in_(_YIELDING))
+            .returning(events.c.id)
+        )
+        written = self._connection.execute(_ADD_EVENTS, rows([row])).all() if old else []
+        for new, *_ in written:
+            for history in (attempts, actions):
+                self._connection.execute(update(history).filter_by(event=old).values(event=new))
+        return written
+
+
+def _expect(meant: int, written: int) -> None:
+    if meant != written:
+        raise Busy("another process stored one of these events first")

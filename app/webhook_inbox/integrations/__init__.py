@@ -1,0 +1,1 @@
+"""The user's own application, which [app] names: loading it, and running handlers inside it."""

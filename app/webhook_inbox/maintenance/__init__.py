@@ -1,0 +1,1 @@
+"""Background tasks that run in the relay: retention and alerts."""

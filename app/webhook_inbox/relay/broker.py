@@ -1,0 +1,94 @@
+"""Celery, set up so that the broker holds nothing that matters: the outbox does all the remembering."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from celery import Celery
+from kombu import Queue
+from kombu.exceptions import ChannelError
+
+from webhook_inbox.config.environment import Environment
+from webhook_inbox.storage.tables import Lane
+
+PROCESS_TASK = "webhook_inbox.process"
+FORWARD_TASK = "webhook_inbox.forward"
+
+
+def queue_name(lane: Lane) -> str:
+    return f"webhook_inbox.{lane}"
+
+
+def make_celery(environment: Environment) -> Celery:
+    celery = Celery("webhook_inbox", set_as_current=False)
+    celery.conf.update(
+        task_queues=[Queue(queue_name(lane), routing_key=queue_name(lane)) for lane in Lane],
+        task_default_queue=queue_name(Lane.BATCH),
+        task_ignore_result=True,
+        accept_content=["json"],
+        worker_prefetch_multiplier=1,
+        worker_enable_remote_control=False,
+        worker_redirect_stdouts=False,
+        # Importing the user's handlers may take a while.
+        worker_proc_alive_timeout=60,
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+    )
+    if environment.redis_url:
+        celery.conf.update(
+            broker_url=environment.redis_url,
+            broker_transport_options={
+                "socket_timeout": 2,
+                "socket_connect_timeout": 2,
+                "ack_emulation": False,
+            },
+            # More than the cores on a small host, so that a few slow handlers don't take every process.
+            worker_concurrency=min(max(os.cpu_count() or 1, 4), 16),
+        )
+    else:
+        celery.conf.update(
+            broker_url="memory://localhost/",
+            broker_transport_options={"polling_interval": 0.02},
+            worker_pool="solo",
+            worker_concurrency=1,
+        )
+    return celery
+
+
+class Publisher:
+    """Fails at once, and reconnects at its next use: a row that wasn't published just falls due again."""
+
+    def __init__(self, celery: Celery) -> None:
+        self._celery = celery
+        self._connection: Any = None
+
+    def waiting(self, lane: Lane) -> int:
+        """How many messages no worker has taken yet."""
+        try:
+            return int(self._channel().queue_declare(queue_name(lane), passive=True).message_count)
+        except ChannelError:
+            # In Redis, an empty queue doesn't exist.
+            return 0
+
+    def publish(self, lane: Lane, events: Sequence[int], destination: str) -> None:
+        task, arguments = (FORWARD_TASK, [events, destination]) if destination else (PROCESS_TASK, [events])
+        producer = self._celery.amqp.Producer(self._channel(), auto_declare=False)
+        self._celery.send_task(
+            task,
+            arguments,
+            queue=queue_name(lane),
+            producer=producer,
+            retry=False,
+            argsrepr="…",
+            declare=[],
+        )
+
+    def disconnect(self) -> None:
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.collect()
+
+    def _channel(self) -> Any:
+        if self._connection is None:
+            self._connection = self._celery.connection_for_write(transport_options={"max_retries": 0})
+        return self._connection.default_channel

@@ -1,0 +1,1 @@
+"""The stand-alone service: its Flask and Celery applications, and what readies their processes."""

@@ -1,0 +1,82 @@
+"""gunicorn's settings: `gunicorn -c python:webhook_inbox.server.gunicorn_conf wsgi:app`.
+
+The master must not import the application: gevent patches the standard library after the fork.
+"""
+
+import importlib
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dotenv import dotenv_values
+
+from webhook_inbox.server.address import admin_address
+
+
+def _setting(name: str) -> str:
+    """Only workers load .env: secrets loaded here would outlive a reload, and hide the new ones."""
+
+    def read(path: Path) -> dict[str, str | None]:
+        # The worker will say what is wrong with the file.
+        with suppress(OSError, ValueError):
+            return dotenv_values(path, encoding="utf-8-sig")
+        return {}
+
+    known = read(Path(".env")) | dict(os.environ)
+    return (read(Path(known.get("INBOX_CONFIG") or "inbox.toml").with_name(".env")) | known).get(name) or ""
+
+
+# gevent, because a stalled sender then costs a socket and not a thread.
+worker_class = "gevent"
+workers = int(_setting("WEB_CONCURRENCY") or min(os.cpu_count() or 1, 8))
+worker_connections = 2000
+# Also how long a sender may take over its headers.
+keepalive = 10
+# The usual orchestrators kill after 30 s.
+graceful_timeout = 25
+http_parser = "fast"
+# Each new instance on a machine would take over the last one's socket.
+control_socket_disable = True
+# Forwarding headers are not trusted, from anyone.
+forwarded_allow_ips = ""
+
+
+def nworkers_changed(server: Any, _new: int, _old: int | None) -> None:
+    """Adds the operators' socket to those of `--bind`. No other hook runs before a reload binds, too."""
+    os.environ["INBOX_ADMIN_BIND"] = _setting("INBOX_ADMIN_BIND")
+    try:
+        admin = admin_address()
+    except ValueError as error:
+        sys.exit(f"Error: {error}")
+    if admin is None or str(admin) in server.cfg.bind[1:]:
+        return
+    if any(address[1:2] == (admin.port,) for address in server.cfg.address):
+        sys.exit("Error: INBOX_ADMIN_BIND needs a port other than that of the webhooks.")
+    server.cfg.set("bind", [*server.cfg.bind, str(admin)])
+
+
+def post_fork(_server: Any, worker: Any) -> None:
+    # gunicorn reads its settings twenty times a request, each through two calls. In a worker they are fixed.
+    vars(worker.cfg).update({name: setting.get() for name, setting in worker.cfg.settings.items()})
+
+
+def post_worker_init(worker: Any) -> None:
+    from webhook_inbox.config.errors import ConfigError
+    from webhook_inbox.server.web_role import start
+
+    try:
+        # Commands skip these imports. Here, making them later would hold up deliveries.
+        importlib.import_module("webhook_inbox.storage.schema")
+        _ = worker.wsgi.extensions["admin"].application
+        worker.heartbeat = start(worker.wsgi)
+    except ConfigError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        # gunicorn's code for a worker that can't boot: the master stops, rather than start it again.
+        sys.exit(3)
+
+
+def worker_exit(_server: Any, worker: Any) -> None:
+    if heartbeat := getattr(worker, "heartbeat", None):
+        heartbeat.stop()

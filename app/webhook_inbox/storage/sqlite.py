@@ -1,0 +1,145 @@
+import binascii
+import fcntl
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import URL, Connection, create_engine
+from sqlalchemy.exc import DBAPIError, OperationalError
+
+from webhook_inbox.storage.database import Busy, Database, Sealable
+
+_OUTAGES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_READONLY,
+}
+_READER_PATIENCE_MS = 2000
+
+
+class SQLite(Database):
+    """One write lock for everyone. So reads take no transaction, and writes begin as late as they can."""
+
+    shares_transactions = False
+
+    def __init__(self, url: URL) -> None:
+        self._path = str(url.database)
+        super().__init__(create_engine(url, creator=self._open, hide_parameters=True))
+
+    def _open(self) -> sqlite3.Connection:
+        if not os.path.exists(self._path) and os.path.isdir(os.path.dirname(self._path)):
+            # Payloads are private, and SQLite would let every user of the machine read them.
+            os.close(os.open(self._path, os.O_CREAT, 0o600))
+        driver = sqlite3.connect(
+            self._path,
+            _READER_PATIENCE_MS / 1000,
+            isolation_level=None,
+            check_same_thread=False,
+            factory=_Connection,
+        )
+        driver.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
+        driver.create_function("inbox_after", 1, _after, deterministic=True)
+        driver.create_function("inbox_time", 1, _from_rfc3339, deterministic=True)
+        driver.create_function("inbox_bytes", 1, binascii.a2b_base64, deterministic=True)
+        return driver
+
+    def begin_writing(self, connection: Connection, patience: float = 30) -> None:
+        driver: Any = connection.connection.dbapi_connection
+        deadline = time.monotonic() + patience
+        # SQLite's own waiting would block gevent's loop, and backs off until it never gets a turn.
+        driver.execute("PRAGMA busy_timeout=0")
+        try:
+            while not driver.in_transaction:
+                try:
+                    connection.exec_driver_sql("BEGIN IMMEDIATE")
+                except OperationalError as error:
+                    if _code(error) != sqlite3.SQLITE_BUSY:
+                        raise
+                    if time.monotonic() >= deadline:
+                        raise Busy("SQLite's write lock is taken") from None
+                    time.sleep(0.002)
+        finally:
+            driver.execute(f"PRAGMA busy_timeout={_READER_PATIENCE_MS}")
+
+    @contextmanager
+    def worker_turn(self) -> Iterator[None]:
+        with open(f"{self._path}.lock", "a") as lock:
+            fcntl.lockf(lock, fcntl.LOCK_EX)
+            yield
+
+    def lock_resources(self, connection: Connection, keys: set[int], seconds: float) -> set[int]:
+        return keys
+
+    @contextmanager
+    def migration(self) -> Iterator[Connection]:
+        with self.write() as connection:
+            yield connection
+
+    def seal(self, driver: Any, sealed: bool) -> None:
+        driver.sealed = sealed
+        driver.set_authorizer(_refuse_to_end_transaction if sealed else None)
+
+    def _contain_error(self, driver: Any) -> None:
+        # Some errors end the whole transaction. The one that follows is there only to be rolled back.
+        if driver.has_savepoint and not driver.in_transaction:
+            driver.spoiled = "hid an SQL error that ended"
+            driver.execute("BEGIN")
+
+    def is_sound(self, driver: Any) -> bool:
+        return bool(driver.in_transaction)
+
+    def interrupt(self, driver: Any) -> bool:
+        driver.interrupt()
+        return False
+
+    def is_outage(self, error: BaseException) -> bool:
+        return isinstance(error, Busy) or _code(error) in _OUTAGES
+
+    @contextmanager
+    def listen(self) -> Iterator[Callable[[float], None]]:
+        with self.connect() as connection:
+            driver: Any = connection.connection.dbapi_connection
+            seen = None
+
+            def wait(seconds: float) -> None:
+                nonlocal seen
+                deadline = time.monotonic() + seconds
+                while (version := driver.execute("PRAGMA data_version").fetchall()) == seen:
+                    if time.monotonic() >= deadline:
+                        break
+                    time.sleep(0.02)
+                seen = version
+
+            yield wait
+
+
+class _Connection(Sealable, sqlite3.Connection):
+    pass
+
+
+def _refuse_to_end_transaction(action: int, verb: str | None, *_: str | None) -> int:
+    ends = action == sqlite3.SQLITE_TRANSACTION and verb != "BEGIN"
+    return sqlite3.SQLITE_DENY if ends else sqlite3.SQLITE_OK
+
+
+def _code(error: BaseException) -> int:
+    return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF if isinstance(error, DBAPIError) else 0
+
+
+def _as_stored(moment: datetime) -> str:
+    """SQLAlchemy's format for SQLite, which sorts as text."""
+    return moment.astimezone(UTC).replace(tzinfo=None).isoformat(" ", "microseconds")
+
+
+def _after(seconds: float | None) -> str | None:
+    return None if seconds is None else _as_stored(datetime.now(UTC) + timedelta(seconds=seconds))
+
+
+def _from_rfc3339(moment: str | None) -> str | None:
+    return moment and _as_stored(datetime.fromisoformat(moment))

@@ -1,0 +1,62 @@
+"""Records, in the events' own transaction, what their handlers with `forward` are to send."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, tuple_
+
+from webhook_inbox.forwarding import chains
+from webhook_inbox.storage.database import Database
+from webhook_inbox.storage.sql import in_ids, integers
+from webhook_inbox.storage.tables import ForwardStatus, forwards
+from webhook_inbox.worker.results import Result
+
+
+def write(database: Database, connection: Connection, results: Sequence[Result]) -> bool:
+    """Returns whether the relay has anything new to publish."""
+    records, touched, replayed = [], set(), []
+    for result in results:
+        job = result.job
+        if result.is_done and (names := [each.name for each in job.handlers if each.function is None]):
+            chain = chains.chain_of(job.resource_id, job.event.id)
+            records += [_record(result, name, chain) for name in names if name in result.handlers]
+            touched |= {(name, chain) for name in names if job.replay or name in result.handlers}
+            replayed += [job.event.id] * job.replay
+    if not touched:
+        return False
+    chains.lock(database, connection, touched)
+    if replayed:
+        _requeue_replayed(connection, records, replayed, touched)
+    chains.add(connection, records)
+    chains.advance(connection, touched)
+    return True
+
+
+def _requeue_replayed(
+    connection: Connection, records: list[dict[str, Any]], replayed: list[int], touched: set[chains.Chain]
+) -> None:
+    """Queues a replayed event's existing forwards again."""
+    key = tuple_(forwards.c.event, forwards.c.destination)
+    theirs = in_ids(forwards.c.event, integers(replayed))
+    chosen = {(record["event"], record["destination"]): record.get("outcome") for record in records}
+    # The resource's greatest event goes as it stands now, since the rank table may have changed.
+    greatest = [each for each, outcome in chosen.items() if outcome not in (None, "stale")]
+    chains.forget(connection, theirs & key.in_(greatest))
+    # A dead forward is a handler that has not succeeded. One that has is chosen only by --force.
+    chains.requeue(
+        connection,
+        theirs
+        & tuple_(forwards.c.destination, forwards.c.chain).in_(touched)
+        & ((forwards.c.status == ForwardStatus.DEAD) | key.in_(list(chosen))),
+    )
+
+
+def _record(result: Result, destination: str, chain: str) -> dict[str, Any]:
+    record = {"event": result.job.event.id, "destination": destination, "chain": chain, "superseded": False}
+    if rank := result.rank:
+        record |= {
+            "outcome": rank.outcome,
+            "previous_state": rank.previous_state,
+            "state": rank.head.state,
+        }
+    return record

@@ -1,0 +1,100 @@
+"""The user's handlers: importing them, and which events each is for."""
+
+import inspect
+import pkgutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sqlalchemy.orm import Session
+
+from webhook_inbox.config.errors import ConfigError
+from webhook_inbox.config.file import Config
+from webhook_inbox.config.handlers import HandlerSettings
+from webhook_inbox.forwarding.destination import load_destinations
+from webhook_inbox.worker.event import Event
+
+# A handler that takes longer than this on average gets a transaction to itself.
+_QUICK_SECONDS = 0.025
+# One that takes longer than this twice running gets a message to itself too. That costs an event ten times
+# as much, so one stall of the machine or the database must not bring it about.
+_SLOW_SECONDS = 0.05
+
+Function = Callable[[Event, Session], object]
+
+
+@dataclass
+class Handler:
+    name: str
+    settings: HandlerSettings
+    # None for one that forwards.
+    function: Function | None
+    # By lifecycle, as its table spells them. None: any state.
+    states: dict[str, set[str]] | None
+    # In this process; None until it has run.
+    mean_seconds: float | None = None
+    slow_runs: int = 0
+
+    @property
+    def is_quick(self) -> bool:
+        return self.mean_seconds is not None and self.mean_seconds < _QUICK_SECONDS
+
+    @property
+    def is_slow(self) -> bool:
+        return self.slow_runs >= 2
+
+    def took(self, seconds: float) -> None:
+        self.mean_seconds = seconds if self.mean_seconds is None else 0.9 * self.mean_seconds + 0.1 * seconds
+        self.slow_runs = self.slow_runs + 1 if seconds > _SLOW_SECONDS else 0
+
+    def wants(self, event_type: str, lifecycle: str | None, payload: object) -> bool:
+        """The filters that don't depend on the resource's other events. Raises Malformed."""
+        settings = self.settings
+        return (
+            (settings.events is None or event_type in settings.events)
+            and settings.lifecycle in (None, lifecycle)
+            and (lifecycle is not None or (settings.on == "event" and self.states is None))
+            and (settings.when is None or settings.when.holds(payload))
+        )
+
+    def wants_state(self, lifecycle: str, state: str) -> bool:
+        return self.states is None or state in self.states[lifecycle]
+
+
+def load_handlers(config: Config) -> dict[str, list[Handler]]:
+    """By source, in the file's order, which is the order they run in. Raises ConfigError."""
+    # Last on the path, so that a module beside inbox.toml can't displace one that we import.
+    if str(config.folder) not in sys.path:
+        sys.path.append(str(config.folder))
+    # A missing secret stops start-up now, and not the first forward.
+    load_destinations(config)
+    handlers: dict[str, list[Handler]] = {name: [] for name in config.sources}
+    for name, settings in config.settings.handlers.items():
+        states = None
+        if settings.states:
+            states = {
+                key: {state for wanted in settings.states for state in lifecycle.states_named(wanted)}
+                for key, lifecycle in config.sources[settings.source].lifecycles.items()
+            }
+        function = _import(f"handlers.{name}.call", settings.call) if settings.call else None
+        handlers[settings.source].append(Handler(name, settings, function, states))
+    return handlers
+
+
+def _import(key: str, call: str) -> Function:
+    package = call.partition(":")[0].partition(".")[0]
+    try:
+        function: Function = pkgutil.resolve_name(call)
+    except (Exception, SystemExit) as error:
+        found = getattr(sys.modules.get(package), "__file__", None)
+        hint = f"{package!r} is {found}." if found else "Put the module beside inbox.toml, or install it."
+        raise ConfigError(f"{key}: can't import {call}: {type(error).__name__}: {error}. {hint}") from error
+    try:
+        inspect.signature(function).bind("event", "session")
+    except (TypeError, ValueError):
+        raise ConfigError(f"{key}: {call} must be a function that takes (event, session).") from None
+    # Calling one of these would run none of its code, and the event would pass for handled.
+    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    if any(is_lazy(function) for is_lazy in lazy):
+        raise ConfigError(f"{key}: {call} must be a plain function, not async and not a generator.")
+    return function

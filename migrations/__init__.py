@@ -1,0 +1,1 @@
+"""The Alembic scripts. The wheel carries them as `webhook_inbox.migrations`."""

@@ -2,7 +2,8 @@ import os
 
 import pytest
 
-from webhook_inbox.config.environment import Environment, database_url
+from webhook_inbox.config.database import database_url
+from webhook_inbox.config.environment import Environment
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.inbox import Inbox
 

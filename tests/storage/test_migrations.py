@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import sqlalchemy
 
 from tests.support.programs import ROOT
-from webhook_inbox.config.environment import database_url
+from webhook_inbox.config.database import database_url
 from webhook_inbox.storage.tables import metadata
 
 # The names that users' SQL may rely on.

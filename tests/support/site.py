@@ -13,7 +13,7 @@ import urllib3
 from tests.support.processes import Process
 from tests.support.sender import SECRET, envelope, sign
 from tests.support.waiting import free_port, wait_until
-from webhook_inbox.config.environment import database_url
+from webhook_inbox.config.database import database_url
 
 BIN = Path(sys.executable).parent
 ADMIN_TOKEN = "the-admin-token-of-the-tests"

@@ -46,7 +46,7 @@ class AdminInbox(Inbox):
 
     @cached_property
     def database(self) -> Database:
-        database = Inbox(self.environment).database
+        database = self._running.open_database()
         if isinstance(database, SQLite):
             event.listen(database.engine, "connect", self._make_cooperative)
         return database

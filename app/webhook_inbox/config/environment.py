@@ -3,11 +3,8 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import quote
 
 from dotenv import load_dotenv
-from sqlalchemy import URL, make_url
-from sqlalchemy.exc import ArgumentError
 
 from webhook_inbox.config.errors import ConfigError
 
@@ -15,7 +12,7 @@ from webhook_inbox.config.errors import ConfigError
 @dataclass(frozen=True)
 class Environment:
     config_path: Path
-    database: str = field(repr=False)
+    database: str | None = field(default=None, repr=False)
     redis_url: str | None = field(default=None, repr=False)
     admin_token: str | None = field(default=None, repr=False)
 
@@ -26,7 +23,7 @@ class Environment:
         _load(config_path.with_name(".env"))
         return cls(
             config_path,
-            os.environ.get("DATABASE_URL") or f"sqlite:///{quote(str(config_path.with_name('inbox.db')))}",
+            os.environ.get("DATABASE_URL") or None,
             _redis_url(),
             os.environ.get("INBOX_ADMIN_TOKEN") or None,
         )
@@ -62,22 +59,3 @@ def read_secret(key: str, variable: str) -> str:
     is_name = variable.isupper() and len(variable) < (64 if "_" in variable else 16)
     name = variable if is_name else "that it names"
     raise ConfigError(f"{key}: the variable {name} is not set, or is empty. Set it, or add it to .env.")
-
-
-def database_url(text: str) -> URL:
-    try:
-        url = make_url(text)
-    except (ArgumentError, ValueError):
-        raise ConfigError(f"DATABASE_URL is not a URL. {_EXAMPLES}") from None
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        if "@" in (url.host or ""):
-            # Connecting would fail with a message that quotes the rest of the password.
-            raise ConfigError("DATABASE_URL has an @ in its password. Write it as %40.")
-        # SQLAlchemy would pick psycopg 3 for the one name, and doesn't know the other.
-        return url.set(drivername="postgresql+psycopg2")
-    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
-        return url.set(database=str(Path(url.database).absolute()))
-    raise ConfigError(f"DATABASE_URL must name PostgreSQL or a SQLite file. {_EXAMPLES}")
-
-
-_EXAMPLES = "Write postgresql://user:password@host/name or sqlite:///inbox.db"

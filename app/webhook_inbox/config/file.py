@@ -1,12 +1,16 @@
 """Reads inbox.toml, and checks what no single table can check alone."""
 
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field, ValidationError
 
 from webhook_inbox.config.alerts import AlertSettings
+from webhook_inbox.config.application import Location
 from webhook_inbox.config.errors import ConfigError, explain
 from webhook_inbox.config.handlers import HandlerSettings
 from webhook_inbox.config.retention import Retention
@@ -16,10 +20,11 @@ from webhook_inbox.config.tuning import Retry, Worker
 from webhook_inbox.providers.profile import Profile
 from webhook_inbox.providers.settings import SourceSettings
 from webhook_inbox.providers.source import Source
-from webhook_inbox.text.schema import Name, Table, suggest
+from webhook_inbox.ranks.lifecycle import Lifecycle
+from webhook_inbox.text.schema import Name, suggest
 
 
-class Settings(Table):
+class Settings(Location):
     """The file, as written."""
 
     providers: dict[Name, Profile] = Field(default_factory=dict)
@@ -45,13 +50,30 @@ class Config:
 
 def load_config(path: Path, *, secrets: bool = True) -> Config:
     """Without `secrets`, keys aren't read: enough for a command that verifies and signs nothing."""
-    try:
-        settings = Settings.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    with _reading(path) as tables:
+        settings = Settings.model_validate(tables)
         sources = build_sources(settings.sources, settings.providers, path.parent, secrets=secrets)
         for name, handler in settings.handlers.items():
             _check_handler(f"handlers.{name}", handler, sources)
         for source in sources.values():
             settings.retention.check_against(source)
+    return Config(path.parent, settings, sources)
+
+
+def load_location(path: Path) -> Location:
+    """A database can be migrated and read with no inbox.toml, or with mistakes in its other tables."""
+    if not path.exists():
+        return Location()
+    with _reading(path) as tables:
+        return Location.model_validate(
+            {name: tables[name] for name in Location.model_fields if name in tables}
+        )
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[dict[str, Any]]:
+    try:
+        yield tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         raise ConfigError(
             f"{path} does not exist. Set INBOX_CONFIG, or run `flask inbox serve` to get a starter."
@@ -62,35 +84,53 @@ def load_config(path: Path, *, secrets: bool = True) -> Config:
         raise ConfigError(f"{path}:\n  {explain(error)}") from None
     except (OSError, tomllib.TOMLDecodeError, ConfigError) as error:
         raise ConfigError(f"{path}:\n  {error}") from None
-    return Config(path.parent, settings, sources)
 
 
 def _check_handler(key: str, handler: HandlerSettings, sources: dict[str, Source]) -> None:
-    if handler.source not in sources:
-        raise ConfigError(
-            f"{key}.source: no source is named {handler.source!r}. {suggest(handler.source, sources)}"
-        )
-    lifecycles = sources[handler.source].lifecycles
-    if handler.lifecycle:
-        if handler.lifecycle not in lifecycles:
-            hint = suggest(handler.lifecycle, lifecycles)
-            raise ConfigError(f"{key}.lifecycle: the source has no lifecycle {handler.lifecycle!r}. {hint}")
-        lifecycles = {handler.lifecycle: lifecycles[handler.lifecycle]}
+    by_source = {name: _lifecycles_of(key, handler, name, sources) for name in handler.sources}
+    for name in handler.lifecycles or ():
+        if not any(name in lifecycles for lifecycles in by_source.values()):
+            known = {each for source in handler.sources for each in sources[source].lifecycles}
+            raise ConfigError(
+                f"{key}.lifecycle: no source of the handler has {name!r}. {suggest(name, known)}"
+            )
+    every = [lifecycle for lifecycles in by_source.values() for lifecycle in lifecycles.values()]
+    for state in handler.states or ():
+        if not any(lifecycle.states_named(state) for lifecycle in every):
+            known = {name for each in every for name in [*each.places, *(f"@{g}" for g in each.groups)]}
+            raise ConfigError(
+                f"{key}.states: no lifecycle of the source has {state!r}. {suggest(state, known)}"
+            )
+    for name, lifecycles in by_source.items():
+        if handler.states and not any(
+            each.states_named(s) for each in lifecycles.values() for s in handler.states
+        ):
+            raise ConfigError(
+                f"{key}.states: the source {name!r} has none of these, so it would never run for it."
+            )
+
+
+def _lifecycles_of(
+    key: str, handler: HandlerSettings, name: str, sources: dict[str, Source]
+) -> dict[str, Lifecycle]:
+    """Those of one of the handler's sources that it is for."""
+    if name not in sources:
+        raise ConfigError(f"{key}.source: no source is named {name!r}. {suggest(name, sources)}")
+    lifecycles = sources[name].lifecycles
+    if wanted := handler.lifecycles:
+        if not any(each in lifecycles for each in wanted):
+            hint = suggest(wanted[0], lifecycles)
+            hint += " List one for each source." if len(handler.sources) > 1 else ""
+            raise ConfigError(f"{key}.lifecycle: the source {name!r} has no lifecycle {wanted[0]!r}. {hint}")
+        lifecycles = {each: lifecycles[each] for each in wanted if each in lifecycles}
     if handler.on != "event" and not lifecycles:
-        raise ConfigError(f'{key}.on: "{handler.on}" needs a lifecycle. Give the source one, or use "event".')
-    provided = sources[handler.source].profile.lifecycles
+        raise ConfigError(
+            f'{key}.on: "{handler.on}" needs a lifecycle. Give the source {name!r} one, or use "event".'
+        )
+    provided = sources[name].profile.lifecycles
     if rivals := handler.rival_lifecycles({k: v for k, v in lifecycles.items() if k in provided}):
         raise ConfigError(
             f'{key}.lifecycle: "first" would run once in each of {", ".join(rivals)}, and one purchase can '
             f'be several of these. Choose one, such as lifecycle = "{rivals[0]}".'
         )
-    for state in handler.states or ():
-        if not any(lifecycle.states_named(state) for lifecycle in lifecycles.values()):
-            known = {
-                name
-                for each in lifecycles.values()
-                for name in [*each.places, *(f"@{g}" for g in each.groups)]
-            }
-            raise ConfigError(
-                f"{key}.states: no lifecycle of the source has {state!r}. {suggest(state, known)}"
-            )
+    return lifecycles

@@ -3,14 +3,16 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from webhook_inbox.ranks.lifecycle import Lifecycle
-from webhook_inbox.text.schema import EventTypes, JmesPath, Name, Table, Url, Variable
+from webhook_inbox.text.schema import EventTypes, JmesPath, Name, Table, Url, Variable, is_import_path
 
+_ONE_OR_SEVERAL = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 # Several, while a secret is being rotated.
-Variables = Annotated[
-    list[Variable], BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+Variables = Annotated[list[Variable], _ONE_OR_SEVERAL]
+Names = Annotated[
+    list[Name], Field(min_length=1), _ONE_OR_SEVERAL, AfterValidator(lambda names: [*dict.fromkeys(names)])
 ]
 _OUR_HEADERS = ("webhook-", "content-length", "content-encoding", "transfer-encoding", "connection")
 
@@ -39,13 +41,15 @@ class Forwarding(Table):
 
 
 class HandlerSettings(Forwarding):
-    source: Name
+    sources: Names = Field(alias="source")
     on: Literal["event", "update", "transition", "first"]
     events: EventTypes | None = None
-    lifecycle: Name | None = None
+    lifecycles: Names | None = Field(None, alias="lifecycle")
     states: list[str] | None = Field(None, min_length=1)
     when: JmesPath | None = None
     call: str | None = None
+    # Call it after the event's transaction has committed, and not inside it.
+    after_commit: bool = False
     forward: Url | None = None
     timeout: float = Field(30, gt=0, le=3600)
 
@@ -67,9 +71,14 @@ class HandlerSettings(Forwarding):
             self._check_call(self.call)
         return self
 
+    @property
+    def is_in_transaction(self) -> bool:
+        """Whether it runs in the event's transaction. The others are recorded there, and run afterwards."""
+        return self.call is not None and not self.after_commit
+
     def rival_lifecycles(self, lifecycles: dict[str, Lifecycle]) -> list[str]:
         """If `first` would run in several of these, their names: one purchase may be a resource in each."""
-        if self.on != "first" or self.lifecycle:
+        if self.on != "first":
             return []
         names = [
             name
@@ -87,13 +96,16 @@ class HandlerSettings(Forwarding):
         return any(a.startswith(b) or b.startswith(a) for a in ours for b in theirs)
 
     def _check_call(self, call: str) -> None:
-        module, _, function = call.partition(":")
-        if not all(part.isidentifier() for part in [*module.split("."), *function.split(".")]):
+        if not is_import_path(call):
             raise ValueError('call must be written "package.module:function"')
         if misplaced := sorted(self.model_fields_set & Forwarding.model_fields.keys()):
             raise ValueError(f"{misplaced[0]} is only for a handler with forward; remove it")
 
     def _check_forward(self) -> None:
+        if self.after_commit:
+            raise ValueError(
+                "after_commit is only for a handler with call, as every forward is sent after it"
+            )
         if not self.secret_env:
             raise ValueError('forward needs the secret to sign with: add secret_env = "VARIABLE"')
         if self.transform and self.body == "raw":

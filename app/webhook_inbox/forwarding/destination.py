@@ -90,7 +90,7 @@ class Destination:
 def load_destinations(config: Config) -> dict[str, Destination]:
     """Raises ConfigError."""
     return {
-        name: Destination(name, settings, config.sources[settings.source])
+        name: Destination(name, settings, config.sources[settings.sources[0]])
         for name, settings in config.settings.destinations.items()
     }
 

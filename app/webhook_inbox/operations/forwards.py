@@ -176,7 +176,7 @@ def destinations(inbox: Inbox) -> list[Record]:
             found.append(
                 {
                     "destination": name,
-                    "source": own and own.source,
+                    "source": own and own.sources[0],
                     # The path and the query may hold a secret.
                     "host": own and urlsplit(str(own.forward)).netloc,
                     **{status.value: groups.get((status, name), (0,))[0] for status in unsettled},

@@ -50,6 +50,8 @@ class Sealable:
 class Database(ABC):
     # Whether several events' handlers may run in one transaction without holding up anyone else.
     shares_transactions: bool
+    # The PostgreSQL schema that [database] gives our tables, if any.
+    schema: str | None = None
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine

@@ -48,7 +48,7 @@ _WAIT_FOR_LOCKS = text("""
 class PostgreSQL(Database):
     shares_transactions = True
 
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, schema: str | None = None) -> None:
         defaults = {
             "application_name": "webhook-inbox",
             "client_encoding": "utf8",
@@ -68,8 +68,10 @@ class PostgreSQL(Database):
             pool_size=4,
             pool_timeout=5,
             pool_use_lifo=True,
+            execution_options={"schema_translate_map": {None: schema}} if schema else {},
         )
         super().__init__(engine)
+        self.schema = schema
         self._last_work_at = 0.0
 
     def read_briefly(self) -> AbstractContextManager[Connection]:

@@ -21,11 +21,12 @@ class Table(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, table: Any) -> Any:
+        fields = {field.alias or name: field for name, field in cls.model_fields.items()}
         for key in table if isinstance(table, dict) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key {key!r}. {suggest(key, cls.model_fields)}")
+            if key not in fields:
+                raise ValueError(f"unknown key {key!r}. {suggest(key, fields)}")
             # Pydantic would take true for 1.
-            if isinstance(table[key], bool) and cls.model_fields[key].annotation in _NUMBERS:
+            if isinstance(table[key], bool) and fields[key].annotation in _NUMBERS:
                 raise ValueError(f"{key} must be a number")
         return table
 
@@ -36,6 +37,12 @@ def suggest(mistake: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(mistake.casefold(), folded, n=1):
         return f"Did you mean {folded[close[0]]!r}?"
     return f"Choose from: {', '.join(known)}." if known else "None is defined."
+
+
+def is_import_path(text: str) -> bool:
+    """Whether it is written `package.module:name`."""
+    module, _, name = text.partition(":")
+    return all(part.isidentifier() for part in [*module.split("."), *name.split(".")])
 
 
 def built_by(build: Any, given: core_schema.CoreSchema) -> GetPydanticSchema:

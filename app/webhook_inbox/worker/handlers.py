@@ -1,10 +1,9 @@
 """The user's handlers: importing them, and which events each is for."""
 
 import inspect
-import pkgutil
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from sqlalchemy.orm import Session
 
@@ -12,6 +11,7 @@ from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.config.file import Config
 from webhook_inbox.config.handlers import HandlerSettings
 from webhook_inbox.forwarding.destination import load_destinations
+from webhook_inbox.integrations.loading import load_application, load_object
 from webhook_inbox.worker.event import Event
 
 # A handler that takes longer than this on average gets a transaction to itself.
@@ -52,7 +52,7 @@ class Handler:
         settings = self.settings
         return (
             (settings.events is None or event_type in settings.events)
-            and settings.lifecycle in (None, lifecycle)
+            and (settings.lifecycles is None or lifecycle in settings.lifecycles)
             and (lifecycle is not None or (settings.on == "event" and self.states is None))
             and (settings.when is None or settings.when.holds(payload))
         )
@@ -63,32 +63,26 @@ class Handler:
 
 def load_handlers(config: Config) -> dict[str, list[Handler]]:
     """By source, in the file's order, which is the order they run in. Raises ConfigError."""
-    # Last on the path, so that a module beside inbox.toml can't displace one that we import.
-    if str(config.folder) not in sys.path:
-        sys.path.append(str(config.folder))
+    # First, since a handler's module may import the application's models.
+    load_application(config.settings.app, config.folder)
     # A missing secret stops start-up now, and not the first forward.
     load_destinations(config)
     handlers: dict[str, list[Handler]] = {name: [] for name in config.sources}
     for name, settings in config.settings.handlers.items():
-        states = None
-        if settings.states:
-            states = {
-                key: {state for wanted in settings.states for state in lifecycle.states_named(wanted)}
-                for key, lifecycle in config.sources[settings.source].lifecycles.items()
-            }
-        function = _import(f"handlers.{name}.call", settings.call) if settings.call else None
-        handlers[settings.source].append(Handler(name, settings, function, states))
+        function = _import(f"handlers.{name}.call", settings.call, config.folder) if settings.call else None
+        for source in settings.sources:
+            states = None
+            if settings.states:
+                states = {
+                    key: {state for wanted in settings.states for state in lifecycle.states_named(wanted)}
+                    for key, lifecycle in config.sources[source].lifecycles.items()
+                }
+            handlers[source].append(Handler(name, settings, function, states))
     return handlers
 
 
-def _import(key: str, call: str) -> Function:
-    package = call.partition(":")[0].partition(".")[0]
-    try:
-        function: Function = pkgutil.resolve_name(call)
-    except (Exception, SystemExit) as error:
-        found = getattr(sys.modules.get(package), "__file__", None)
-        hint = f"{package!r} is {found}." if found else "Put the module beside inbox.toml, or install it."
-        raise ConfigError(f"{key}: can't import {call}: {type(error).__name__}: {error}. {hint}") from error
+def _import(key: str, call: str, folder: Path) -> Function:
+    function: Function = load_object(key, call, folder)
     try:
         inspect.signature(function).bind("event", "session")
     except (TypeError, ValueError):

@@ -20,7 +20,6 @@ pytestmark = pytest.mark.parametrize("backend", ["sqlite"])
         ("hooks:act", "raise SystemExit(3)", "SystemExit"),
         ("hooks:act", "act = 3", r"takes \(event, session\)"),
         ("hooks:act", "def act(event): pass", r"takes \(event, session\)"),
-        ("hooks:act", "async def act(event, session): pass", "not async"),
         ("hooks:act", "def act(event, session): yield", "not a generator"),
     ],
 )

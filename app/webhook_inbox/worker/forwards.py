@@ -17,7 +17,9 @@ def write(database: Database, connection: Connection, results: Sequence[Result])
     records, touched, replayed = [], set(), []
     for result in results:
         job = result.job
-        if result.is_done and (names := [each.name for each in job.handlers if each.function is None]):
+        if result.is_done and (
+            names := [each.name for each in job.handlers if not each.settings.is_in_transaction]
+        ):
             chain = chains.chain_of(job.resource_id, job.event.id)
             records += [_record(result, name, chain) for name in names if name in result.handlers]
             touched |= {(name, chain) for name in names if job.replay or name in result.handlers}

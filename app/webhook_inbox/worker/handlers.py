@@ -4,15 +4,13 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-
-from sqlalchemy.orm import Session
+from typing import Any
 
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.config.file import Config
 from webhook_inbox.config.handlers import HandlerSettings
 from webhook_inbox.forwarding.destination import load_destinations
 from webhook_inbox.integrations.loading import load_application, load_object
-from webhook_inbox.worker.event import Event
 
 # A handler that takes longer than this on average gets a transaction to itself.
 _QUICK_SECONDS = 0.025
@@ -20,7 +18,7 @@ _QUICK_SECONDS = 0.025
 # as much, so one stall of the machine or the database must not bring it about.
 _SLOW_SECONDS = 0.05
 
-Function = Callable[[Event, Session], object]
+Function = Callable[..., Any]
 
 
 @dataclass
@@ -69,7 +67,7 @@ def load_handlers(config: Config) -> dict[str, list[Handler]]:
     load_destinations(config)
     handlers: dict[str, list[Handler]] = {name: [] for name in config.sources}
     for name, settings in config.settings.handlers.items():
-        function = _import(f"handlers.{name}.call", settings.call, config.folder) if settings.call else None
+        function = _import(f"handlers.{name}.call", settings, config.folder) if settings.call else None
         for source in settings.sources:
             states = None
             if settings.states:
@@ -81,14 +79,15 @@ def load_handlers(config: Config) -> dict[str, list[Handler]]:
     return handlers
 
 
-def _import(key: str, call: str, folder: Path) -> Function:
+def _import(key: str, settings: HandlerSettings, folder: Path) -> Function:
+    call, arguments = str(settings.call), ["event"] if settings.after_commit else ["event", "session"]
     function: Function = load_object(key, call, folder)
     try:
-        inspect.signature(function).bind("event", "session")
+        inspect.signature(function).bind(*arguments)
     except (TypeError, ValueError):
-        raise ConfigError(f"{key}: {call} must be a function that takes (event, session).") from None
+        raise ConfigError(f"{key}: {call} must be a function that takes ({', '.join(arguments)}).") from None
     # Calling one of these would run none of its code, and the event would pass for handled.
-    lazy = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
+    lazy = (inspect.isgeneratorfunction, inspect.isasyncgenfunction)
     if any(is_lazy(function) for is_lazy in lazy):
-        raise ConfigError(f"{key}: {call} must be a plain function, not async and not a generator.")
+        raise ConfigError(f"{key}: {call} must be a function, not a generator.")
     return function

@@ -85,7 +85,7 @@ class Job(Struct, eq=False):
     @property
     def calls(self) -> list[Handler]:
         """The handlers that run the user's code, as against forwarding."""
-        return [handler for handler in self.handlers if handler.function]
+        return [handler for handler in self.handlers if handler.settings.is_in_transaction]
 
     @property
     def is_slow(self) -> bool:

@@ -139,7 +139,7 @@ class Transaction:
         passed_over: list[str] = []
         if job.handlers or job.state_filtered:
             handlers, passed_over = triggers.choose(job, rank, ranking)
-        if calls := [handler for handler in handlers if handler.function]:
+        if calls := [handler for handler in handlers if handler.settings.is_in_transaction]:
             if self._is_shared and any(handler.mean_seconds is None for handler in calls):
                 job.is_untimed = True
                 return None

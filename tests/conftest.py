@@ -4,6 +4,8 @@ Both take `config`, `hooks` and `env`, and run the test on SQLite and on Postgre
 `@pytest.mark.parametrize("backend", ["postgresql"])` for one alone.
 """
 
+import json
+import logging
 import signal
 from contextlib import ExitStack, closing
 
@@ -63,6 +65,13 @@ def deploy(tmp_path, database, request):
         yield lambda **options: stack.enter_context(
             closing(Deployment(tmp_path, database, redis_url, **options))
         )
+
+
+@pytest.fixture
+def logged(caplog):
+    """`logged()` gives the lines that this process has logged so far, as dicts."""
+    caplog.set_level(logging.INFO, "webhook_inbox")
+    return lambda: [json.loads(each.getMessage()) for each in caplog.records if each.name == "webhook_inbox"]
 
 
 @pytest.fixture

@@ -26,15 +26,14 @@ def test_a_new_event_is_stored_with_its_outbox_row_and_a_duplicate_is_not(local)
     assert (event.status, event.freshness, bytes(event.raw_payload)) == ("received", "fresh", signed.body)
 
 
-def test_a_duplicate_with_another_body_is_logged_and_changes_nothing(local, capfd):
+def test_a_duplicate_with_another_body_is_logged_and_changes_nothing(local, logged):
     site = local()
     assert [site.send("e1", kind) for kind in ("order.paid", "order.paid", "order.refunded")] == [
         202,
         200,
         200,
     ]
-    lines = [json.loads(line) for line in capfd.readouterr().out.splitlines()]
-    assert [line.get("body_differs") for line in lines] == [None, False, True]
+    assert [line.get("body_differs") for line in logged()] == [None, False, True]
     assert site.event("e1").event_type == "order.paid"
 
 

@@ -36,9 +36,8 @@ def is_empty(site):
     return not any(site.sql(f"SELECT 1 FROM webhook_{table}") for table in tables)
 
 
-def reasons(capfd):
-    lines = map(json.loads, capfd.readouterr().out.splitlines())
-    return [line["reason"] for line in lines if line.get("result") == "refused"]
+def reasons(logged):
+    return [line["reason"] for line in logged() if line.get("result") == "refused"]
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
@@ -54,12 +53,12 @@ def test_any_changed_byte_is_refused(local, scheme):
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-def test_only_fresh_timestamps_pass(local, scheme, capfd):
+def test_only_fresh_timestamps_pass(local, scheme, logged):
     site = local(config=source(scheme))
     for age in (600, -600):
         assert answer(site, sign(envelope("e1"), scheme=scheme, age=age)) == UNAUTHORIZED
     assert is_empty(site)
-    assert reasons(capfd) == ["too_old", "from_the_future"]
+    assert reasons(logged) == ["too_old", "from_the_future"]
     for age in (240, -240):
         assert site.post(sign(envelope(f"e{age}"), scheme=scheme, age=age)).status == 202
 
@@ -86,7 +85,7 @@ def test_generic_bound_refuses_a_swapped_id_before_parsing(local, monkeypatch):
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
-def test_a_retiring_key_works_until_it_expires(local, scheme, capfd):
+def test_a_retiring_key_works_until_it_expires(local, scheme, logged):
     site = local(config=rotating(scheme, 3600), env={"OLD_SECRET": "the-old-secret"})
     old = {"scheme": scheme, "secret": "the-old-secret", "key_id": "old"}
     assert site.post(sign(envelope("e1"), scheme=scheme)).status == 202
@@ -95,7 +94,7 @@ def test_a_retiring_key_works_until_it_expires(local, scheme, capfd):
     assert answer(site, sign(envelope("e3"), **old)) == UNAUTHORIZED
     assert answer(site, sign(envelope("e4"), scheme=scheme, secret="unknown", key_id="9")) == UNAUTHORIZED
     assert dict(site.sql("SELECT event_id, key_id FROM webhook_inbox")) == {"e1": "1", "e2": "old"}
-    assert reasons(capfd) == ["expired_key", "unknown_key" if scheme == "generic-bound" else "bad_signature"]
+    assert reasons(logged) == ["expired_key", "unknown_key" if scheme == "generic-bound" else "bad_signature"]
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])
@@ -143,7 +142,7 @@ def test_generic_hex_takes_any_object(local):
     }
 
 
-def test_logs_hold_no_secret_signature_or_payload(local, capfd):
+def test_logs_hold_no_secret_signature_or_payload(local, logged):
     site = local()
     private = {"card": "4242-private"}
     good = sign(envelope("e1", data=private))
@@ -172,11 +171,10 @@ def test_logs_hold_no_secret_signature_or_payload(local, capfd):
         202,
     ]
     site.settle()
-    out, err = capfd.readouterr()
-    kinds = [json.loads(line)["log"] for line in out.splitlines()]
+    kinds = [line["log"] for line in logged()]
     assert (kinds.count("delivery"), kinds.count("outcome")) == (len(deliveries), 2)
     signatures = [each.headers["X-Webhook-Signature"].removeprefix("sha256=") for each in deliveries]
-    assert [text for text in (SECRET, "4242-private", *signatures) if text in out + err] == []
+    assert [text for text in (SECRET, "4242-private", *signatures) if text in json.dumps(logged())] == []
 
 
 def test_replay_needs_neither_the_key_nor_a_fresh_timestamp(local, monkeypatch):

@@ -108,12 +108,12 @@ def test_two_relays_prune_in_small_transactions_while_deliveries_arrive(local, m
     assert site.send("old-1", resource_id="r1") == 200
 
 
-def test_a_duty_goes_on_after_the_database_fails(expired, capfd):
+def test_a_duty_goes_on_after_the_database_fails(expired, logged):
     site = expired
     site.sql("ALTER TABLE webhook_sweeps RENAME TO hidden")
     task = PeriodicTask("retention", 0.02, lambda: run_pass(site))
     try:
-        wait_until(lambda: '"duty":"retention"' in capfd.readouterr().out)
+        wait_until(lambda: any(line.get("task") == "retention" for line in logged()))
         assert with_bodies(site) == {"e1"}
         site.sql("ALTER TABLE hidden RENAME TO webhook_sweeps")
         wait_until(lambda: not with_bodies(site))

@@ -117,9 +117,9 @@ def test_when_off_nothing_is_imported_or_stored(local):
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])
-def test_without_the_extra_it_says_so_and_goes_on(local, monkeypatch, capfd):
+def test_without_the_extra_it_says_so_and_goes_on(local, monkeypatch, logged):
     site = local(env={"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{free_port()}"})
     monkeypatch.setitem(sys.modules, "opentelemetry.sdk", None)
     tracing.Tracing("web").stop()
-    assert "install webhook-inbox[otel]" in capfd.readouterr().out
+    assert "install webhook-inbox[otel]" in logged()[-1]["error"]
     assert site.cli_json("check")["checks"][-1]["evidence"] == tracing.MISSING

@@ -21,7 +21,7 @@ from webhook_inbox.server.address import Address
 from webhook_inbox.storage.sql import after
 from webhook_inbox.storage.tables import heartbeats
 from webhook_inbox.telemetry.heartbeat import HEARTBEAT_SECONDS
-from webhook_inbox.telemetry.log import log
+from webhook_inbox.telemetry.log import log, log_to_standard_output
 
 
 @click.command()
@@ -57,6 +57,7 @@ def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
         Alerts(inbox, alerts)
     schema.upgrade(inbox.database)
     inbox.database.engine.dispose()
+    log_to_standard_output()
     raise SystemExit(Supervisor(inbox, bind, admin_bind).run(lambda: _greet(inbox, bind, admin_bind or bind)))
 
 
@@ -124,6 +125,7 @@ def relay(inbox: Inbox) -> None:
             "a relay of its own needs REDIS_URL. Without Redis, `flask inbox serve` runs one for you."
         )
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    log_to_standard_output()
     role = RelayRole(inbox, make_celery(inbox.environment))
     log("role", role="relay", state="started")
     signal.sigwait(STOP_SIGNALS)

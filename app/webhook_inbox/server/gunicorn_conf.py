@@ -4,6 +4,7 @@ The master must not import the application: gevent patches the standard library 
 """
 
 import importlib
+import logging
 import os
 import sys
 from contextlib import suppress
@@ -13,6 +14,7 @@ from typing import Any
 from dotenv import dotenv_values
 
 from webhook_inbox.server.address import admin_address
+from webhook_inbox.telemetry.log import log_to_standard_output
 
 
 def _setting(name: str) -> str:
@@ -57,9 +59,13 @@ def nworkers_changed(server: Any, _new: int, _old: int | None) -> None:
     server.cfg.set("bind", [*server.cfg.bind, str(admin)])
 
 
-def post_fork(_server: Any, worker: Any) -> None:
-    # gunicorn reads its settings twenty times a request, each through two calls. In a worker they are fixed.
-    vars(worker.cfg).update({name: setting.get() for name, setting in worker.cfg.settings.items()})
+def on_starting(_server: Any) -> None:
+    log_to_standard_output()
+    # gunicorn has made its own handlers by now, with the streams that can block.
+    for name, stream in (("gunicorn.access", sys.stdout), ("gunicorn.error", sys.stderr)):
+        for handler in logging.getLogger(name).handlers:
+            if type(handler) is logging.StreamHandler:
+                handler.setStream(stream)
 
 
 def post_worker_init(worker: Any) -> None:

@@ -1,6 +1,7 @@
 """The worker role: its Celery application, with the worker's start and stop tied to Celery's."""
 
 import gc
+import logging
 import signal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,8 @@ from webhook_inbox.inbox import Inbox
 from webhook_inbox.relay.broker import FORWARD_TASK, PROCESS_TASK, make_celery
 from webhook_inbox.relay.role import RelayRole
 from webhook_inbox.telemetry.heartbeat import Heartbeat
+from webhook_inbox.telemetry.log import log_to_standard_output
+from webhook_inbox.telemetry.streams import drain
 from webhook_inbox.telemetry.tracing import Tracing
 from webhook_inbox.worker.handlers import load_handlers
 from webhook_inbox.worker.worker import Worker
@@ -44,6 +47,7 @@ class WorkerRole:
         self._inbox = inbox
         self._celery = celery
         self._running: list[Heartbeat | RelayRole | Sender | Tracing] = []
+        signals.setup_logging.connect(_set_up_logging)
         signals.worker_init.connect(self._check)
         signals.worker_process_init.connect(self._start_process)
         signals.worker_ready.connect(self._start_embedded_relay)
@@ -70,6 +74,7 @@ class WorkerRole:
             signal.signal(signal.SIGTERM, previous)
 
     def _check(self, sender: Any, **_: Any) -> None:
+        log_to_standard_output()
         # Celery logs and ignores any Exception from here, but lets SystemExit through.
         pools = ("prefork", "solo") if self._inbox.environment.redis_url else ("solo",)
         if not any(pool in str(sender.pool_cls) for pool in pools):
@@ -93,3 +98,11 @@ class WorkerRole:
     def _stop(self, **_: Any) -> None:
         while self._running:
             self._running.pop().stop()
+        # Celery's processes end without running exit hooks.
+        drain()
+
+
+def _set_up_logging(loglevel: int, logfile: str | None, format: str, **_: Any) -> None:
+    """In place of Celery's setup, which removes the user's handlers, and writes where it can block."""
+    logging.basicConfig(level=loglevel, filename=logfile or None, format=format)
+    logging.getLogger("celery").setLevel(loglevel)

@@ -1,13 +1,29 @@
-"""One JSON object a line, on standard output. Never a secret, a signature or a payload."""
+"""The log: one JSON object a line. Never a secret, a signature or a payload.
+
+Lines go to the `webhook_inbox` logger, for a host application to route. Our own roles call
+`log_to_standard_output` instead.
+"""
 
 import json
-import os
-import select
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import Any
+from io import StringIO
+from typing import TYPE_CHECKING, Any
 
 import msgspec
+
+if TYPE_CHECKING:
+    from webhook_inbox.telemetry.streams import BufferedOutput
+
+logger = logging.getLogger("webhook_inbox")
+
+_RESULT_LEVELS: dict[object, int] = {
+    "dead": logging.ERROR,
+    **dict.fromkeys(("failed", "quarantined", "refused", "wrong_token"), logging.WARNING),
+}
+_output: "BufferedOutput | None" = None
 
 
 def log(kind: str, **fields: Any) -> None:
@@ -16,24 +32,55 @@ def log(kind: str, **fields: Any) -> None:
 
 def log_each(kind: str, entries: Iterable[dict[str, Any]]) -> None:
     head = {"time": datetime.now(UTC), "log": kind}
-    chunk = b""
     for fields in entries:
-        line = msgspec.json.encode(head | fields)
-        if not line.isascii():
-            # Escaped, a sender's text can't steer a terminal or break the line.
-            line = json.dumps(json.loads(line), separators=(",", ":")).encode()
-        # Processes share the pipe, and only a write this small can't be cut in two by another's.
-        if len(chunk) + len(line) >= select.PIPE_BUF:
-            _write(chunk)
-            chunk = b""
-        chunk += line + b"\n"
-    _write(chunk)
+        if _output is not None:
+            _output.write(_encode(head | fields) + b"\n")
+        elif logger.isEnabledFor(level := _level(kind, fields)):
+            logger.log(level, _encode(head | fields).decode(), extra={"kind": kind, "fields": fields})
 
 
-def _write(chunk: bytes) -> None:
+def log_to_standard_output() -> None:
+    """For the rest of this process and its forks, which from now on never wait for their output's reader.
+
+    The lines bypass the logger. Our roles import the user's code, whose logging setup is for its own
+    processes, and would otherwise silence or repeat them.
+    """
+    global _output
+    from webhook_inbox.telemetry.streams import buffer_standard_streams
+
+    _output = buffer_standard_streams(_dropped)
+
+
+@contextmanager
+def captured_log() -> Iterator[StringIO]:
+    """Collects the logger's lines of every level, and keeps them from the root logger's handlers."""
+    lines = StringIO()
+    handler = logging.StreamHandler(lines)
+    level, propagate, disabled = logger.level, logger.propagate, logger.disabled
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = logger.disabled = False
     try:
-        while chunk:
-            chunk = chunk[os.write(1, chunk) :]
-    except OSError:
-        # A full disk or a closed pipe under the log must not stop events.
-        pass
+        yield lines
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate, logger.disabled = propagate, disabled
+
+
+def _dropped(lines: int) -> bytes:
+    fields = {"error": "the output was not read in time", "dropped_lines": lines}
+    return _encode({"time": datetime.now(UTC), "log": "error"} | fields) + b"\n"
+
+
+def _level(kind: str, fields: dict[str, Any]) -> int:
+    if kind == "error":
+        return logging.ERROR
+    usual = logging.WARNING if fields.get("error") or fields.get("quarantined") else logging.INFO
+    return _RESULT_LEVELS.get(fields.get("result"), usual)
+
+
+def _encode(fields: dict[str, Any]) -> bytes:
+    line = msgspec.json.encode(fields)
+    # Escaped, a sender's text can't steer a terminal or break the line.
+    return line if line.isascii() else json.dumps(json.loads(line), separators=(",", ":")).encode()

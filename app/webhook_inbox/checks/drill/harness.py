@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -10,9 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import IO, Any
+from typing import Any
 from urllib.parse import quote
 
 from flask import Flask
@@ -28,6 +28,7 @@ from webhook_inbox.providers.delivery import Delivery
 from webhook_inbox.providers.source import Source
 from webhook_inbox.server import webhooks
 from webhook_inbox.storage import outbox, schema, tables
+from webhook_inbox.telemetry.log import captured_log
 from webhook_inbox.worker.event import Event
 from webhook_inbox.worker.handlers import Handler
 from webhook_inbox.worker.jobs import Reader
@@ -57,7 +58,7 @@ class PostResult:
 
 
 class Harness:
-    def __init__(self, original: Source, folder: Path, log: IO[bytes]) -> None:
+    def __init__(self, original: Source, folder: Path, log: StringIO) -> None:
         self.sender = SampleSender(original)
         self.source = self.sender.source()
         self._log = log
@@ -138,21 +139,14 @@ class Harness:
             connection.exec_driver_sql(statement)
 
     def logged(self) -> bytes:
-        return os.pread(self._log.fileno(), os.fstat(self._log.fileno()).st_size, 0)
+        return self._log.getvalue().encode()
 
 
 @contextmanager
 def throwaway(original: Source) -> Iterator[Harness]:
-    with TemporaryDirectory(prefix="inbox-drill-") as folder, open(Path(folder, "log"), "w+b") as log:
-        # The roles log to standard output. Here the log is evidence, and must not mix with the report.
-        stdout = os.dup(1)
-        os.dup2(log.fileno(), 1)
+    with TemporaryDirectory(prefix="inbox-drill-") as folder, captured_log() as log:
+        harness = Harness(original, Path(folder), log)
         try:
-            harness = Harness(original, Path(folder), log)
-            try:
-                yield harness
-            finally:
-                harness.database.engine.dispose()
+            yield harness
         finally:
-            os.dup2(stdout, 1)
-            os.close(stdout)
+            harness.database.engine.dispose()

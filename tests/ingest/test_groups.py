@@ -11,12 +11,12 @@ from tests.support.sender import envelope, sign
 from tests.support.site import PAY
 from webhook_inbox.ingest.batch import IngestBatch
 from webhook_inbox.ingest.delivery import VerifiedDelivery
-from webhook_inbox.ingest.group_commit import GroupCommit, Unavailable, _Ticket
+from webhook_inbox.ingest.group_commit import GroupCommit, Unavailable, _Pending
 from webhook_inbox.providers.delivery import Delivery
 from webhook_inbox.storage.database import Busy
 
 
-def arrival(site, signed):
+def verify(site, signed):
     source, now = site.inbox.config.sources["pay"], datetime.now(UTC)
     headers = {name.lower(): value for name, value in signed.headers.items()}
     verified = source.receive(Delivery("POST", "", headers, signed.body), now.timestamp())
@@ -25,8 +25,8 @@ def arrival(site, signed):
 
 def commit_together(site, *deliveries):
     """Which requests meet in a group is chance, so this makes the group itself."""
-    group = [_Ticket(arrival(site, signed)) for signed in deliveries]
-    GroupCommit(site.inbox.database)._settle(group)
+    group = [_Pending(verify(site, signed)) for signed in deliveries]
+    GroupCommit(site.inbox.database)._store_group(group)
     return ["unavailable" if isinstance(t.answer, Unavailable) else t.answer[0].is_new for t in group]
 
 
@@ -71,7 +71,7 @@ def test_a_twin_and_its_replacement_may_share_a_group(local):
 def test_a_group_that_another_process_overtook_writes_nothing(local):
     site = local()
     with site.inbox.database.connect() as connection:
-        batch = IngestBatch(connection, [arrival(site, sign(envelope(name))) for name in ("a", "b")])
+        batch = IngestBatch(connection, [verify(site, sign(envelope(name))) for name in ("a", "b")])
         assert site.send("b") == 202
         site.inbox.database.begin_writing(connection)
         with pytest.raises(Busy):
@@ -82,10 +82,10 @@ def test_a_group_that_another_process_overtook_writes_nothing(local):
 def test_several_processes_accept_each_event_once(local):
     site = local()
     processes = [GroupCommit(site.inbox.database) for _ in range(3)]
-    work = [(each, arrival(site, sign(envelope(f"e{number}")))) for number in range(50) for each in processes]
+    work = [(each, verify(site, sign(envelope(f"e{number}")))) for number in range(50) for each in processes]
     with ThreadPoolExecutor(12) as pool:
-        receipts = list(pool.map(lambda pair: pair[0].store(pair[1])[0], work))
-    assert sum(receipt.is_new for receipt in receipts) == 50
+        results = list(pool.map(lambda pair: pair[0].store(pair[1])[0], work))
+    assert sum(result.is_new for result in results) == 50
     for table in ("events", "deliveries", "outbox"):
         assert site.sql(f"SELECT count(*) FROM webhook_{table}") == [(50,)]
 

@@ -1,4 +1,4 @@
-"""Hands the operators' URLs to their application, which is made when it is first needed."""
+"""Routes /inbox, /api and /metrics to the admin application, which is made when it is first needed."""
 
 from collections.abc import Iterable
 from functools import cached_property
@@ -20,7 +20,7 @@ class Anything(BaseConverter):
     part_isolating = False
 
 
-class Mount:
+class AdminMount:
     def __init__(self, app: Flask, inbox: Inbox) -> None:
         self._inbox = inbox
         app.url_map.converters["anything"] = Anything
@@ -39,8 +39,8 @@ class Mount:
         return self.application
 
 
-def keep_apart(application: WSGIApplication, admin_port: int) -> WSGIApplication:
-    """Operators' URLs answer only on the port, and webhooks only on any other."""
+def separate_ports(application: WSGIApplication, admin_port: int) -> WSGIApplication:
+    """Serves the admin URLs only on `admin_port`, and webhooks only on the other ports."""
 
     def dispatch(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         # The socket is asked, since on a Unix socket SERVER_PORT is whatever the Host header says.

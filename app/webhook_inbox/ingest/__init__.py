@@ -1,1 +1,1 @@
-"""From a verified delivery to committed rows."""
+"""Receiving: from an HTTP request to committed rows, whatever framework serves it."""

@@ -1,7 +1,7 @@
 """Sorts a group of deliveries' events into new events, duplicates and twins, and writes what is new.
 
-It reads first, so a duplicate takes no lock and waits for no handler. The unique keys have the last
-word: if another process wrote one in between, nothing is kept, and the group is sorted again.
+It reads first, so a duplicate takes no lock and waits for no handler. If another process inserts one of
+the same keys between the read and the write, the transaction is rolled back and the group is tried again.
 """
 
 import time
@@ -20,26 +20,26 @@ from webhook_inbox.storage.database import Busy
 from webhook_inbox.storage.sql import insert_json_rows, json_rows, one_of, rows
 from webhook_inbox.storage.tables import Reason, Status, actions, attempts, deliveries, events, fingerprints
 
-# Anyone who has captured a delivery can cause these rows, so they must not keep the real event out.
-_YIELDING = (Reason.TWIN, Reason.LATE, Reason.UNCONFIRMED)
+# Anyone who has captured a delivery can cause these rows, so the real event may replace them.
+_REPLACEABLE = (Reason.TWIN, Reason.LATE, Reason.UNCONFIRMED)
 _NEW, _DUPLICATE, _DIFFERENT = IngestResult(True), IngestResult(False), IngestResult(False, differs=True)
 _CONTESTED = IngestResult(False, differs=True, is_contested=True)
 
 Key = tuple[str, str]
 
 _IDS = json_rows(events.c.source, events.c.event_id)
-_STORED = select(
+_FIND_EVENTS = select(
     events.c.source,
     events.c.event_id,
     func.coalesce(events.c.item_sha256, events.c.body_sha256),
     events.c.reason,
     events.c.status,
 ).where(*(one_of(events.c[key.name], select(key).scalar_subquery()) for key in _IDS.c))
-_PRINTS = json_rows(fingerprints.c.source, fingerprints.c.fingerprint)
-_OWNERS = select(fingerprints.c.source, fingerprints.c.fingerprint, fingerprints.c.event_id).join_from(
-    _PRINTS,
+_WANTED = json_rows(fingerprints.c.source, fingerprints.c.fingerprint)
+_FIND_OWNERS = select(fingerprints.c.source, fingerprints.c.fingerprint, fingerprints.c.event_id).join_from(
+    _WANTED,
     fingerprints,
-    and_(fingerprints.c.source == _PRINTS.c.source, fingerprints.c.fingerprint == _PRINTS.c.fingerprint),
+    and_(fingerprints.c.source == _WANTED.c.source, fingerprints.c.fingerprint == _WANTED.c.fingerprint),
 )
 
 _RECEIVED_COLUMNS = list(events.c)[1 : list(events.c).index(events.c.processed_at)]
@@ -65,6 +65,7 @@ class IngestBatch:
     def __init__(self, connection: Connection, group: Sequence[VerifiedDelivery]) -> None:
         self._connection = connection
         self._existing: dict[Key, _ExistingEvent] = {}
+        # The ID of the event that each fingerprint first came with.
         self._owners: dict[Key, str] = {}
         self._events: dict[Key, dict[str, Any]] = {}
         self._replacements: list[dict[str, Any]] = []
@@ -84,10 +85,10 @@ class IngestBatch:
             for delivery in group
             for item in delivery.verified.items
         ]
-        for source, event_id, *existing in self._connection.execute(_STORED, rows(keys)):
+        for source, event_id, *existing in self._connection.execute(_FIND_EVENTS, rows(keys)):
             self._existing[source, event_id] = _ExistingEvent(*existing)
-        if unsigned := [key for key in keys if key["fingerprint"]]:
-            for source, fingerprint, event_id in self._connection.execute(_OWNERS, rows(unsigned)):
+        if fingerprinted := [key for key in keys if key["fingerprint"]]:
+            for source, fingerprint, event_id in self._connection.execute(_FIND_OWNERS, rows(fingerprinted)):
                 self._owners[source, fingerprint] = event_id
 
     def _classify(self, delivery: VerifiedDelivery, delivery_id: int) -> list[IngestResult]:
@@ -105,7 +106,7 @@ class IngestBatch:
         existing = self._existing.get(key)
 
         if existing is None or (
-            existing.reason in _YIELDING and twin_of is None and not delivery.verified.late
+            existing.reason in _REPLACEABLE and twin_of is None and not delivery.verified.late
         ):
             row = event_row(delivery, item, delivery_id, twin_of)
             if existing is None or key in self._events:
@@ -141,8 +142,9 @@ class IngestBatch:
     def write(self) -> None:
         """Raises Busy if another process got to one of the keys first."""
         self._fingerprints.sort(key=lambda row: (row["source"], row["fingerprint"]))
-        if prints := self._fingerprints:
-            _expect(len(prints), self._connection.execute(_ADD_FINGERPRINTS, rows(prints)).rowcount)
+        if fingerprint_rows := self._fingerprints:
+            inserted = self._connection.execute(_ADD_FINGERPRINTS, rows(fingerprint_rows))
+            _expect(len(fingerprint_rows), inserted.rowcount)
         if bodies := self._deliveries:
             _expect(len(bodies), len(self._connection.execute(_ADD_DELIVERIES, bodies).all()))
         written = [row for replacement in self._replacements for row in self._replace(replacement)]
@@ -153,11 +155,11 @@ class IngestBatch:
             outbox.add(self._connection, runnable)
 
     def _replace(self, row: dict[str, Any]) -> Sequence[Any]:
-        """Under a new row ID, since listings rely on IDs being in the order of arrival."""
+        """Replaces a held event. It gets a new row ID, since listings take IDs for the order of arrival."""
         old = self._connection.scalar(
             delete(events)
             .filter_by(source=row["source"], event_id=row["event_id"])
-            .where(events.c.reason.in_(_YIELDING))
+            .where(events.c.reason.in_(_REPLACEABLE))
             .returning(events.c.id)
         )
         written = self._connection.execute(_ADD_EVENTS, rows([row])).all() if old else []
@@ -167,6 +169,6 @@ class IngestBatch:
         return written
 
 
-def _expect(meant: int, written: int) -> None:
-    if meant != written:
+def _expect(expected: int, written: int) -> None:
+    if expected != written:
         raise Busy("another process stored one of these events first")

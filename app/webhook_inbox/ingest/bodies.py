@@ -5,64 +5,67 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from tempfile import SpooledTemporaryFile
-from typing import IO, TypeVar
-
-import gevent
-from flask import Request
-from gunicorn.http.errors import ParseException
-from werkzeug.exceptions import ClientDisconnected
+from typing import IO, Protocol
 
 from webhook_inbox.providers.delivery import Refused
-
-T = TypeVar("T")
+from webhook_inbox.storage.greenlets import time_limit
 
 READ_SECONDS = 30
-# Anything larger waits on disk until it is complete and there is room for it in memory.
+# A larger body waits on disk until it is complete and there is room for it in memory.
 SMALL_BYTES = 32_768
+_CHUNK_BYTES = 65_536
 _BUDGET_BYTES = 6_000_000
 _WAIT_SECONDS = 20
 
 
-def read_small(request: Request, length: int) -> bytes:
-    body = _in_time(request.get_data)
-    if len(body) != length:
-        raise _incomplete()
-    return body
+class Readable(Protocol):
+    def read(self, size: int, /) -> bytes: ...
+
+
+def read_small(body: Readable, length: int) -> bytes:
+    chunks: list[bytes] = []
+    _copy(body, chunks.append, length, length)
+    return b"".join(chunks)
 
 
 @contextmanager
-def spooled(request: Request, length: int | None, limit: int) -> Iterator[int]:
-    """Takes in the whole body, for `request.get_data()` to read later. Gives its size."""
+def spooled(body: Readable, length: int | None, limit: int) -> Iterator[tuple[IO[bytes], int]]:
+    """Copies the whole body to a temporary file, and gives that file and its size."""
     with SpooledTemporaryFile(SMALL_BYTES) as spool:
-        size = _in_time(lambda: _copy(request.stream, spool, limit))
-        if length is not None and size != length:
-            raise _incomplete()
-        spool.seek(0)
-        request.stream = spool
-        yield size
+        try:
+            size = _copy(body, spool.write, length, limit)
+            spool.seek(0)
+        except OSError:
+            raise Refused(503, "unavailable", "there is no room for the body on disk") from None
+        yield spool, size
 
 
 def too_large(limit: int) -> Refused:
     return Refused(413, "too_large", f"the body is larger than {limit} bytes")
 
 
-def _copy(stream: IO[bytes], spool: IO[bytes], limit: int) -> int:
-    while chunk := stream.read(65_536):
-        spool.write(chunk)
-        if spool.tell() > limit:
-            raise too_large(limit)
-    return spool.tell()
+def _copy(body: Readable, write: Callable[[bytes], object], length: int | None, limit: int) -> int:
+    """Never asks for more than `length`, since some servers would wait for it. Returns the size."""
+    size, end = 0, limit + 1 if length is None else length
+    deadline = time.monotonic() + READ_SECONDS
+    while size < end and (chunk := _read(body, min(end - size, _CHUNK_BYTES), deadline)):
+        write(chunk)
+        size += len(chunk)
+    if size > limit:
+        raise too_large(limit)
+    if length is not None and size != length:
+        raise _incomplete()
+    return size
 
 
-def _in_time(read: Callable[[], T]) -> T:
+def _read(body: Readable, size: int, deadline: float) -> bytes:
     try:
-        with gevent.Timeout(READ_SECONDS, TimeoutError):
-            return read()
+        with time_limit(max(deadline - time.monotonic(), 0)):
+            return body.read(size)
     except TimeoutError:
         raise Refused(408, "timeout", f"the body did not arrive within {READ_SECONDS} s") from None
-    except (OSError, ClientDisconnected, ParseException, ValueError) as error:
-        if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):
-            raise Refused(503, "unavailable", "there is no room for the body on disk") from None
+    except Exception:
+        # Each server and framework has its own exceptions for a broken chunk or a lost connection.
         raise _incomplete() from None
 
 
@@ -71,18 +74,18 @@ def _incomplete() -> Refused:
 
 
 class MemoryBudget:
-    """Memory for large bodies. One larger than all of it is let in alone."""
+    """Limits the memory that large bodies take together. A body over the whole budget is let in alone."""
 
     def __init__(self) -> None:
         self._used = 0
         self._changed = threading.Condition()
 
     @contextmanager
-    def take(self, size: int, is_hopeless: Callable[[], bool]) -> Iterator[None]:
+    def take(self, size: int, should_give_up: Callable[[], bool]) -> Iterator[None]:
         deadline = time.monotonic() + _WAIT_SECONDS
         with self._changed:
             while size > SMALL_BYTES and self._used and self._used + size > _BUDGET_BYTES:
-                if not self._changed.wait(deadline - time.monotonic()) or is_hopeless():
+                if not self._changed.wait(deadline - time.monotonic()) or should_give_up():
                     raise Refused(503, "unavailable", "too many large deliveries are waiting")
             self._used += size
         try:

@@ -21,9 +21,9 @@ class IngestResult(Struct, frozen=True):
     """What happened to one event of a delivery: new, duplicate or held."""
 
     is_new: bool
-    # Why a new one is quarantined.
+    # Why a new event is quarantined.
     reason: Reason | None = None
-    # A duplicate's content isn't what was stored under its ID.
+    # Whether a duplicate's content differs from what is stored under its ID.
     differs: bool = False
     # The stored event is still unconfirmed and may be forged, so answer 503 and let the provider retry.
     is_contested: bool = False
@@ -51,11 +51,12 @@ def event_row(
     if item.position is not None:
         row |= {"position": item.position, "item_sha256": item.content_sha256}
     if twin_of is not None:
-        row |= _held(Reason.TWIN, f"the same signed content came first as event {twin_of}")
+        row |= _quarantined(Reason.TWIN, f"the same signed content came first as event {twin_of}")
     elif verified.late:
-        row |= _held(Reason.LATE, f"signed more than {delivery.source.tolerance:g} s before it arrived")
+        tolerance = delivery.source.tolerance
+        row |= _quarantined(Reason.LATE, f"signed more than {tolerance:g} s before it arrived")
     elif not delivery.source.knows_version(item.spec_version):
-        row |= _held(Reason.UNKNOWN_VERSION, unknown_version(item.spec_version))
+        row |= _quarantined(Reason.UNKNOWN_VERSION, unknown_version(item.spec_version))
     return row
 
 
@@ -63,5 +64,5 @@ def unknown_version(spec_version: str | None) -> str:
     return f"spec_version {spec_version!r} is not among the source's spec_versions"
 
 
-def _held(reason: Reason, explanation: str) -> dict[str, Any]:
+def _quarantined(reason: Reason, explanation: str) -> dict[str, Any]:
     return {"status": Status.QUARANTINED, "reason": reason, "last_error": explanation}

@@ -3,20 +3,22 @@
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 
 from sqlalchemy.exc import DBAPIError
 
 from webhook_inbox.ingest.batch import IngestBatch
 from webhook_inbox.ingest.delivery import IngestResult, VerifiedDelivery
 from webhook_inbox.storage.database import Busy, Database, describe
+from webhook_inbox.storage.greenlets import run_blocking
 
 # The shortest timeout among providers is 3 s, and a 503 must reach them before it.
-PATIENCE = 2.5
+STORE_SECONDS = 2.5
 # A large body takes longer to write without anything being wrong.
 _BYTES_PER_EXTRA_SECOND = 10_000_000
 _GROUP_BYTES = 2_000_000
-# With more than this many waiting, the process is busy enough for gathering to pay.
-_BUSY_WAITING = 8
+# With more requests than this queued, it pays to wait for a larger group.
+_BUSY_QUEUE = 8
 _GATHERING_SECONDS = 0.008
 _GATHERING_STEP = 0.001
 
@@ -25,105 +27,124 @@ class Unavailable(Exception):
     """The delivery may not have been stored, so its sender must try again."""
 
 
-class _Ticket:
-    __slots__ = ("abandoned", "answer", "answered", "delivery")
+class _Pending:
+    """A delivery whose request is waiting for the commit."""
+
+    __slots__ = ("answer", "answered", "delivery", "timed_out")
 
     def __init__(self, delivery: VerifiedDelivery) -> None:
         self.delivery = delivery
-        self.abandoned = False
+        self.timed_out = False
         self.answer: list[IngestResult] | Unavailable | None = None
         # A bare lock, because an Event costs several times as much under gevent.
         self.answered = threading.Lock()
         self.answered.acquire()
 
-    def settle(self, answer: list[IngestResult] | Unavailable) -> None:
+    def resolve(self, answer: list[IngestResult] | Unavailable) -> None:
         self.answer = answer
         self.answered.release()
 
 
 class GroupCommit:
+    """One thread does all the writing, so a request can give up on a frozen database and answer 503."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._waiting: deque[_Ticket] = deque()
+        self._queue: deque[_Pending] = deque()
         self._has_work = threading.Event()
-        # Whether the last delivery to get an answer was turned away.
+        self._is_stopping = False
+        # Whether the latest delivery could not be stored.
         self.is_failing = False
         threading.Thread(target=self._run, name="group-commit", daemon=True).start()
 
     def store(self, delivery: VerifiedDelivery) -> list[IngestResult]:
-        """A result for each event, once it is durable. Raises Unavailable."""
-        ticket = _Ticket(delivery)
-        self._waiting.append(ticket)
+        """Returns a result for each event, once it is durable. Raises Unavailable."""
+        pending = _Pending(delivery)
+        self._queue.append(pending)
         if not self._has_work.is_set():
             self._has_work.set()
-        ticket.answered.acquire(timeout=PATIENCE + len(delivery.body) / _BYTES_PER_EXTRA_SECOND)
-        answer = ticket.answer
+        pending.answered.acquire(timeout=STORE_SECONDS + len(delivery.body) / _BYTES_PER_EXTRA_SECOND)
+        answer = pending.answer
         self.is_failing = not isinstance(answer, list)
         if isinstance(answer, list):
             return answer
-        ticket.abandoned = True
+        pending.timed_out = True
+        # Otherwise bodies would pile up for as long as a frozen database holds the thread.
+        with suppress(ValueError):
+            self._queue.remove(pending)
         raise answer or Unavailable("the database did not answer in time")
 
+    def stop(self) -> None:
+        """The thread ends when the queue is empty."""
+        self._is_stopping = True
+        self._has_work.set()
+
     def _run(self) -> None:
-        while True:
+        while not self._is_stopping:
             self._has_work.wait()
             self._has_work.clear()
-            while self._waiting:
+            while self._queue:
                 self._gather()
-                self._settle(self._next_group())
+                if group := self._next_group():
+                    run_blocking(self._store_group, group)
 
     def _gather(self) -> None:
-        """A commit costs as much as several requests, so it waits briefly for as long as more keep coming."""
-        deadline, seen = time.monotonic() + _GATHERING_SECONDS, _BUSY_WAITING
-        while len(self._waiting) > seen and time.monotonic() < deadline:
-            seen = len(self._waiting)
+        """A commit costs as much as several requests, so wait briefly while the queue keeps growing."""
+        deadline, seen = time.monotonic() + _GATHERING_SECONDS, _BUSY_QUEUE
+        while len(self._queue) > seen and time.monotonic() < deadline:
+            seen = len(self._queue)
             time.sleep(_GATHERING_STEP)
 
-    def _next_group(self) -> list[_Ticket]:
+    def _next_group(self) -> list[_Pending]:
         group, size = [], 0
-        while self._waiting and size < _GROUP_BYTES:
-            ticket = self._waiting.popleft()
-            if not ticket.abandoned:
-                group.append(ticket)
-                size += len(ticket.delivery.body)
+        with suppress(IndexError):
+            while size < _GROUP_BYTES:
+                pending = self._queue.popleft()
+                if not pending.timed_out:
+                    group.append(pending)
+                    size += len(pending.delivery.body)
         # Processes that insert the same keys in different orders would deadlock.
-        return sorted(group, key=lambda t: (t.delivery.source.name, t.delivery.verified.items[0].event_id))
+        return sorted(group, key=lambda p: (p.delivery.source.name, p.delivery.verified.items[0].event_id))
 
-    def _settle(self, group: list[_Ticket]) -> None:
+    def _store_group(self, group: list[_Pending]) -> None:
+        """Each delivery is answered, or queued again."""
         try:
-            if group:
-                self._commit(group)
+            self._commit(group)
         except Exception as error:
-            unanswered = [ticket for ticket in group if ticket.answer is None]
+            unanswered = [pending for pending in group if pending.answer is None]
             # A pooled connection may simply be from before the database restarted.
             reconnect = isinstance(error, DBAPIError) and error.connection_invalidated
             if isinstance(error, Busy) or self._database.is_deadlock(error) or reconnect:
-                self._waiting.extendleft(reversed(unanswered))
+                self._queue.extendleft(reversed(unanswered))
             elif len(unanswered) > 1 and not self._database.is_outage(error):
-                # One bad row must not fail its neighbours.
-                for ticket in unanswered:
-                    self._settle([ticket])
+                # One bad row must not fail the rest of its group.
+                for pending in unanswered:
+                    self._store_group([pending])
             else:
-                for ticket in unanswered:
-                    ticket.settle(Unavailable(describe(error)))
+                for pending in unanswered:
+                    pending.resolve(Unavailable(self._explain(error)))
 
-    def _commit(self, group: list[_Ticket]) -> None:
+    def _commit(self, group: list[_Pending]) -> None:
         with self._database.connect() as connection:
-            batch = IngestBatch(connection, [ticket.delivery for ticket in group])
+            batch = IngestBatch(connection, [pending.delivery for pending in group])
             writers = []
-            for ticket, results in zip(group, batch.results, strict=True):
-                if ticket.delivery in batch.awaiting_commit:
-                    writers.append((ticket, results))
+            for pending, results in zip(group, batch.results, strict=True):
+                if pending.delivery in batch.awaiting_commit:
+                    writers.append((pending, results))
                 else:
-                    ticket.settle(results)
+                    pending.resolve(results)
             if not writers:
                 return
             # Only a short wait, so that duplicates which came meanwhile get their answers.
             self._database.begin_writing(connection, patience=0.05)
             batch.write()
-            if any(ticket.abandoned for ticket, _ in writers):
+            if any(pending.timed_out for pending, _ in writers):
                 raise Busy("a sender has been told that its delivery was not stored")
             connection.commit()
-        for ticket, results in writers:
-            ticket.settle(results)
+        for pending, results in writers:
+            pending.resolve(results)
         self._database.wake_relay()
+
+    def _explain(self, error: Exception) -> str:
+        may_lack_tables = isinstance(error, DBAPIError) and not self._database.is_outage(error)
+        return describe(error) + (". Has `webhook-inbox migrate` been run?" if may_lack_tables else "")

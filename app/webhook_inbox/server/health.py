@@ -1,12 +1,13 @@
 """/healthz says that the process answers, and /readyz that it can store a delivery."""
 
-import gevent
 from flask import Blueprint
 from flask.typing import ResponseReturnValue
 from sqlalchemy.exc import SQLAlchemyError
 
 from webhook_inbox.inbox import Inbox
-from webhook_inbox.ingest.group_commit import PATIENCE
+from webhook_inbox.ingest.group_commit import STORE_SECONDS
+from webhook_inbox.storage import schema
+from webhook_inbox.storage.greenlets import time_limit
 
 
 def blueprint(inbox: Inbox) -> Blueprint:
@@ -18,11 +19,9 @@ def blueprint(inbox: Inbox) -> Blueprint:
 
     @health.get("/readyz")
     def readyz() -> ResponseReturnValue:
-        from webhook_inbox.storage import schema
-
         # The broker isn't asked: deliveries are acknowledged without it.
         try:
-            with gevent.Timeout(PATIENCE, TimeoutError):
+            with time_limit(STORE_SECONDS):
                 if schema.is_migrated(inbox.database):
                     return {"status": "ready"}
             return {"status": "unavailable", "cause": "the database needs `flask db upgrade`"}, 503

@@ -1,4 +1,4 @@
-"""Readies a gunicorn worker process."""
+"""Tunes a gunicorn worker of the stand-alone service. None of this is done to a host application."""
 
 import gc
 import resource
@@ -27,20 +27,20 @@ def start(app: Flask) -> Heartbeat:
     if is_module_patched("socket"):
         extensions.set_wait_callback(_wait_cooperatively)
     if inbox.database.engine.dialect.name == "postgresql":
-        event.listen(inbox.database.engine, "connect", _ask_to_be_checked)
+        event.listen(inbox.database.engine, "connect", _enable_disconnect_check)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _OPEN_FILES)), hard))
     Tracing("web")
-    # What exists by now lives for good, and collections needn't keep walking it.
+    # Objects that exist by now are never freed, so the garbage collector can skip them.
     gc.freeze()
-    # Nor the requests that are only waiting for their commit.
+    # Collect rarely, or each pass would walk all the requests that are waiting for their commit.
     gc.set_threshold(20_000)
     return Heartbeat(inbox.database, "web")
 
 
-def _ask_to_be_checked(connection: Any, _record: object) -> None:
-    """Otherwise each connection that we give up on behind a lock stays, until the server has none left."""
+def _enable_disconnect_check(connection: Any, _record: object) -> None:
+    """Makes PostgreSQL end a query that waits for a lock once we hang up. Such queries would pile up."""
     with connection, connection.cursor() as cursor:
         cursor.execute("SET client_connection_check_interval = '1s'")
 

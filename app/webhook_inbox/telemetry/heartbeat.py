@@ -10,6 +10,7 @@ from sqlalchemy import delete
 from sqlalchemy.exc import SQLAlchemyError
 
 from webhook_inbox.storage.database import Busy, Database
+from webhook_inbox.storage.greenlets import run_blocking
 from webhook_inbox.storage.sql import NOW, insert_json_rows, rows
 from webhook_inbox.storage.tables import heartbeats
 from webhook_inbox.telemetry import counters
@@ -36,13 +37,19 @@ class Heartbeat:
     def _run(self) -> None:
         # An outage is reported by those whose work it stops; counts wait in memory until it ends.
         for second in itertools.count():
-            with suppress(SQLAlchemyError, Busy):
-                counters.flush(self._database)
-                if second % HEARTBEAT_SECONDS == 0:
-                    with self._database.write(patience=0.5) as connection:
-                        connection.execute(_BEAT, rows([self._identity]))
+            run_blocking(self._report, second)
             if self._stopping.wait(1):
                 break
+        run_blocking(self._sign_off)
+
+    def _report(self, second: int) -> None:
+        with suppress(SQLAlchemyError, Busy):
+            counters.flush(self._database)
+            if second % HEARTBEAT_SECONDS == 0:
+                with self._database.write(patience=0.5) as connection:
+                    connection.execute(_BEAT, rows([self._identity]))
+
+    def _sign_off(self) -> None:
         with suppress(SQLAlchemyError, Busy):
             counters.flush(self._database)
             with self._database.write(patience=0.5) as connection:

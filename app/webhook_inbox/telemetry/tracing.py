@@ -65,7 +65,7 @@ def _make_provider(role: str) -> Any:
     provider = TracerProvider(resource=Resource.create({"service.name": name, "webhook.role": role}))
     provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
     # So that handlers' own spans are sent too, unless their module has seen to that.
-    if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
+    if role == "worker" and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         trace.set_tracer_provider(provider)
     return provider
 

@@ -23,10 +23,11 @@ from webhook_inbox.checks.drill.sender import SampleSender
 from webhook_inbox.config.environment import Environment
 from webhook_inbox.config.file import Config, Settings
 from webhook_inbox.config.handlers import HandlerSettings
+from webhook_inbox.flask import blueprint
 from webhook_inbox.inbox import Inbox
+from webhook_inbox.ingest.receiver import Receiver
 from webhook_inbox.providers.delivery import Delivery
 from webhook_inbox.providers.source import Source
-from webhook_inbox.server import webhooks
 from webhook_inbox.storage import outbox, schema, tables
 from webhook_inbox.telemetry.log import captured_log
 from webhook_inbox.worker.event import Event
@@ -72,7 +73,7 @@ class Harness:
         schema.upgrade(self.database)
         self.sql("CREATE TABLE effects (handler TEXT)")
         application = Flask(__name__)
-        application.register_blueprint(webhooks.blueprint(inbox))
+        application.register_blueprint(blueprint(Receiver(lambda: inbox, telemetry=False)))
         self._client = application.test_client()
         self._worker = Worker(self.database, inbox.config)
         handlers = [self._handler(on) for on in ("event", "transition", "first")]

@@ -4,12 +4,15 @@ from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
 import pytest
+import sqlalchemy
 
 from tests.providers.rig import provider
+from tests.storage.project import FLASK, write_project
 from tests.support.sender import SECRET
 from tests.support.site import PAY
 from tests.support.waiting import free_port
 from webhook_inbox.checks import check
+from webhook_inbox.storage.placement import TABLES
 
 on_sqlite = pytest.mark.parametrize("backend", ["sqlite"])
 
@@ -31,7 +34,7 @@ expires = {expires}
 
 
 def checked(site):
-    """Each check's result and evidence. It also holds the exit code and `ok` to them."""
+    """Each check's result and evidence. Also asserts that the exit code and `ok` agree with them."""
     done = site.cli("check", "--json", check=False)
     report = json.loads(done.stdout)
     found = {each["name"]: f"{each['result']}: {each['evidence']}" for each in report["checks"]}
@@ -45,7 +48,8 @@ def test_a_sound_deployment_passes(local, redis, monkeypatch):
     site = local()
     monkeypatch.setenv("REDIS_URL", redis.url)
     results = {name: line.partition(":")[0] for name, line in checked(site).items()}
-    passing = ["configuration", "secrets", "handlers", "keys of pay", "database", "migrations", "broker"]
+    passing = ["configuration", "secrets", "handlers", "keys of pay", "database", "migrations"]
+    passing += ["autogenerate", "broker"]
     assert results == dict.fromkeys(passing, "pass") | {"clock": "skip" if site.is_sqlite else "pass"}
 
     redis.crash()
@@ -130,3 +134,51 @@ def test_a_clock_that_differs_from_the_databases_is_reported(local, monkeypatch)
         monkeypatch.setattr(check, "time", SimpleNamespace(time=lambda skew=skew: time.time() + skew))
         line = checked(site)["clock"]
         assert line.startswith(result) and direction in line
+
+
+def test_the_application_and_its_own_alembic_are_checked(deploy):
+    site = deploy(config=PAY + FLASK)
+    write_project(site)
+    site.cli("migrate")
+    site.run("flask", "db", "init")
+    found = checked(site)
+    assert found["application"] == "pass: theirs:app loads"
+    assert found["transaction"].startswith("pass: the event's transaction covers the default bind")
+    assert found["autogenerate"] == "pass: migrations/env.py leaves the inbox's tables alone"
+    assert "alembic_version" not in sqlalchemy.inspect(site.engine).get_table_names()
+
+    without_plugin = 'autogenerate_plugins=["alembic.autogenerate.schemas", "alembic.autogenerate.tables"]'
+    write_project(site, without_plugin, binds={"reports": "sqlite://"})
+    found = checked(site)
+    assert found["transaction"].startswith("warn") and found["transaction"].endswith("there: reports")
+    assert found["autogenerate"].startswith(
+        f"fail: migrations/env.py would drop or change {len(TABLES)} tables"
+    )
+
+    write_project(site, f"{without_plugin}, {found['autogenerate'].partition('configure(): ')[2]}")
+    assert checked(site)["autogenerate"].startswith("pass")
+
+    (site.folder / "migrations/env.py").write_text("print('noise'); raise RuntimeError('broken')")
+    assert checked(site)["autogenerate"] == "warn: your Alembic did not run: RuntimeError: broken"
+
+
+@on_sqlite
+def test_an_application_that_does_not_load_fails(local):
+    site = local()
+    site.configure(PAY + '[app]\nflask = "absent:app"')
+    found = checked(site)
+    assert found["application"].startswith("fail: app.flask: can't load absent:app")
+    assert found["database"].startswith("skip")
+
+
+@on_sqlite
+def test_djangos_other_databases_are_named(deploy):
+    site = deploy(config=PAY + '[app]\ndjango = "settings"')
+    databases = {
+        alias: {"ENGINE": "django.db.backends.sqlite3", "NAME": str(site.folder / name)}
+        for alias, name in (("default", "inbox.db"), ("archive", "archive.db"))
+    }
+    (site.folder / "settings.py").write_text(f"DATABASES = {databases}")
+    site.cli("migrate")
+    line = checked(site)["transaction"]
+    assert line.startswith("warn") and "default alias" in line and line.endswith("there: archive")

@@ -6,6 +6,7 @@ import sqlalchemy
 
 from tests.support.programs import ROOT
 from webhook_inbox.config.database import database_url
+from webhook_inbox.storage import placement
 from webhook_inbox.storage.tables import metadata
 
 # The names that users' SQL may rely on.
@@ -13,8 +14,8 @@ VIEW_COLUMNS = """source event_id spec_version event_type resource_id occurred_a
 status outcome raw_payload body_sha256 key_id last_error signature freshness"""
 
 
-def described(engine):
-    """Finer than Alembic's comparison, which overlooks primary keys, collations and partial indexes."""
+def describe_tables(engine):
+    """Every table in detail. Alembic's own comparison misses primary keys, collations and partial indexes."""
     inspector = sqlalchemy.inspect(engine)
     tables = {}
     for name in inspector.get_table_names():
@@ -33,13 +34,13 @@ def described(engine):
         tables[name] = columns, indexes, inspector.get_pk_constraint(name)["constrained_columns"]
     if engine.dialect.name == "sqlite":
         with engine.connect() as connection:
-            counted = "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%' ORDER BY name"
-            tables["never reuse an ID"] = connection.exec_driver_sql(counted).all()
+            query = "SELECT name FROM sqlite_master WHERE sql LIKE '%AUTOINCREMENT%' ORDER BY name"
+            tables["tables with AUTOINCREMENT"] = connection.exec_driver_sql(query).all()
     return tables
 
 
 def test_the_migrations_produce_the_models_schema(local, backend, request, tmp_path):
-    migrated = described(local().engine)
+    migrated = describe_tables(local().engine)
     del migrated["effects"], migrated["webhook_alembic_version"]
     is_sqlite = backend == "sqlite"
     url = (
@@ -49,15 +50,16 @@ def test_the_migrations_produce_the_models_schema(local, backend, request, tmp_p
     )
     engine = sqlalchemy.create_engine(database_url(url), poolclass=sqlalchemy.NullPool)
     metadata.create_all(engine)
-    assert migrated == described(engine)
+    assert migrated == describe_tables(engine)
 
 
-def test_the_users_database_gains_only_names_with_our_prefix(local):
+def test_migrations_create_only_names_that_are_checked_for_conflicts(local):
     inspector = sqlalchemy.inspect(local().engine)
     tables = inspector.get_table_names()
     indexes = [index["name"] for table in tables for index in inspector.get_indexes(table)]
     names = [*tables, *indexes, *inspector.get_view_names()]
     assert [name for name in names if not name.startswith("webhook_")] == ["effects"]
+    assert set(names) - {"effects"} == placement.TABLES | placement.VIEWS | placement.INDEXES
     assert {column["name"] for column in inspector.get_columns("webhook_inbox")} >= set(VIEW_COLUMNS.split())
 
 
@@ -66,5 +68,5 @@ def test_several_hosts_may_migrate_at_once(deploy):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda _: site.run("flask", "--app", ROOT / "wsgi.py", "db", "upgrade"), range(3)))
     assert len(site.sql("SELECT * FROM webhook_alembic_version")) == 1
-    # The user's own table is no reason for a migration.
+    # Our autogenerate ignores the user's table, `effects`.
     assert "No new upgrade operations" in site.run("flask", "--app", ROOT / "wsgi.py", "db", "check").stdout

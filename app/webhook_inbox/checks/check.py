@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy.exc import SQLAlchemyError
 
+from webhook_inbox.checks import application, autogenerate
 from webhook_inbox.checks.finding import CheckResult, Finding
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.config.file import Config
@@ -19,7 +20,7 @@ from webhook_inbox.operations import stats
 from webhook_inbox.operations.wording import counted
 from webhook_inbox.providers.source import Source
 from webhook_inbox.relay.broker import Publisher, make_celery
-from webhook_inbox.storage import schema
+from webhook_inbox.storage import placement, schema
 from webhook_inbox.storage.database import describe
 from webhook_inbox.storage.tables import Lane
 from webhook_inbox.telemetry import tracing
@@ -28,7 +29,7 @@ from webhook_inbox.worker.handlers import load_handlers
 PASS, WARN, FAIL, SKIP = CheckResult.PASS, CheckResult.WARN, CheckResult.FAIL, CheckResult.SKIP
 
 _NOTICE = timedelta(days=14)
-# A clock that is this far out has lost its time service, and eats into every source's tolerance.
+# A clock this far out is no longer being synchronised, and uses up part of every source's tolerance.
 _WARN_SKEW_SECONDS = 2
 _FAIL_SKEW_SECONDS = 30
 
@@ -43,12 +44,18 @@ class Report:
 def examine(inbox: Inbox) -> Report:
     report, now = Report(), datetime.now(UTC)
     if config := _load(inbox, report.checks):
-        gaps = config.settings.exceptions
+        risks = config.settings.exceptions
         report.checks += [_keys(source, now) for source in config.sources.values()]
-        report.checks += [_exception(gap, config, now) for gap in gaps]
+        report.checks += [_exception(risk, config, now) for risk in risks]
         report.sources = [_coverage(source) for source in config.sources.values()]
-        report.exceptions = [gap.model_dump(mode="json") for gap in gaps]
-    report.checks += [*_database(inbox), _broker(inbox), *_tracing()]
+        report.exceptions = [risk.model_dump(mode="json") for risk in risks]
+        if config.settings.app:
+            report.checks += application.examine(inbox, config.settings.app)
+    if any(each.name == "application" and each.result == FAIL for each in report.checks):
+        report.checks.append(Finding("database", SKIP, "the application must load first"))
+    else:
+        report.checks += _database(inbox)
+    report.checks += [_broker(inbox), *_tracing()]
     return report
 
 
@@ -95,16 +102,16 @@ def _keys(source: Source, now: datetime) -> Finding:
     return Finding(name, PASS, f"{counted(len(usable), 'key')}, none expiring within {_NOTICE.days} days")
 
 
-def _exception(gap: RiskException, config: Config, now: datetime) -> Finding:
-    name = f"exception for {gap.provider}"
-    owners = f"{gap.fix_owner} is to fix it, or {gap.risk_owner} to accept it anew"
-    if gap.expires <= now.date():
-        return Finding(name, FAIL, f"expired on {gap.expires}: {owners}")
-    if all(source.provider != gap.provider for source in config.sources.values()):
+def _exception(risk: RiskException, config: Config, now: datetime) -> Finding:
+    name = f"exception for {risk.provider}"
+    owners = f"{risk.fix_owner} is to fix it, or {risk.risk_owner} to accept it anew"
+    if risk.expires <= now.date():
+        return Finding(name, FAIL, f"expired on {risk.expires}: {owners}")
+    if all(source.provider != risk.provider for source in config.sources.values()):
         return Finding(name, WARN, "no source has this provider; correct the name, or remove the exception")
-    if gap.expires <= (now + _NOTICE).date():
-        return Finding(name, WARN, f"expires on {gap.expires}: {owners}")
-    return Finding(name, PASS, f"accepted until {gap.expires}")
+    if risk.expires <= (now + _NOTICE).date():
+        return Finding(name, WARN, f"expires on {risk.expires}: {owners}")
+    return Finding(name, PASS, f"accepted until {risk.expires}")
 
 
 def _coverage(source: Source) -> dict[str, Any]:
@@ -123,28 +130,40 @@ def _database(inbox: Inbox) -> Iterator[Finding]:
         is_local = url.get_backend_name() == "sqlite"
         if is_local and not os.path.exists(str(url.database)):
             # Connecting would create it.
-            yield Finding("database", FAIL, f"{url.database} does not exist. Run `flask db upgrade`")
+            yield Finding("database", FAIL, f"{url.database} does not exist. Run `webhook-inbox migrate`")
             return
         with inbox.database.connect() as connection:
             before, theirs, after = time.time(), stats.now(connection).timestamp(), time.time()
             version = ".".join(map(str, connection.dialect.server_version_info or ()))
-        is_migrated = schema.is_migrated(inbox.database)
+        migrations = _migrations(inbox)
     except ConfigError as error:
-        yield Finding("database", FAIL, str(error))
+        yield Finding("database", FAIL, str(error).partition("\n")[0])
         return
     except SQLAlchemyError as error:
         yield Finding("database", FAIL, f"{describe(error)}. Is it running, and is DATABASE_URL right?")
         return
     yield Finding("database", PASS, f"{'SQLite' if is_local else 'PostgreSQL'} {version} answers")
-    if is_migrated:
-        yield Finding("migrations", PASS, "the tables are up to date")
-    else:
-        yield Finding("migrations", FAIL, "the tables are missing or out of date. Run `flask db upgrade`")
+    yield migrations
+    if migrations.result == PASS:
+        yield autogenerate.examine(inbox)
     if is_local:
         yield Finding("clock", SKIP, "SQLite has no clock of its own to compare with")
     else:
-        # The query's own duration is no skew.
+        # The database read its clock between our two readings, so only time outside them is skew.
         yield _clock(min(max(theirs, before), after) - theirs)
+
+
+def _migrations(inbox: Inbox) -> Finding:
+    database = inbox.database
+    if schema.is_migrated(database):
+        where = f" in the schema {database.schema}" if database.schema else ""
+        return Finding("migrations", PASS, f"the tables{where} are up to date")
+    try:
+        with database.connect() as connection:
+            placement.locate(connection, database.schema)
+    except placement.PlacementError as error:
+        return Finding("migrations", FAIL, str(error).partition("\n")[0])
+    return Finding("migrations", FAIL, "the tables are missing or out of date. Run `webhook-inbox migrate`")
 
 
 def _clock(ahead: float) -> Finding:
@@ -157,7 +176,7 @@ def _clock(ahead: float) -> Finding:
 
 def _broker(inbox: Inbox) -> Finding:
     if not inbox.environment.redis_url:
-        return Finding("broker", SKIP, "REDIS_URL is not set, so only `flask inbox serve` can run")
+        return Finding("broker", SKIP, "REDIS_URL is not set, so only `webhook-inbox serve` can run")
     publisher = Publisher(make_celery(inbox.environment))
     try:
         waiting = sum(publisher.waiting(lane) for lane in Lane)

@@ -149,7 +149,8 @@ class PostgreSQL(Database):
 
     def vacuum(self, table: Table) -> None:
         with self.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-            connection.exec_driver_sql(f"VACUUM (SKIP_LOCKED, TRUNCATE false, INDEX_CLEANUP on) {table.name}")
+            name = f'"{self.schema}".{table.name}' if self.schema else table.name
+            connection.exec_driver_sql(f"VACUUM (SKIP_LOCKED, TRUNCATE false, INDEX_CLEANUP on) {name}")
 
 
 class _Connection(Sealable, extensions.connection):

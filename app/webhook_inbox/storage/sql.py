@@ -151,7 +151,7 @@ class row_address(FunctionElement[Any]):
 
 @compiles(row_address)
 def _row_address(element: row_address, compiler: SQLCompiler, **options: Any) -> str:
-    table = compiler.process(element.clauses, **options).partition(".")[0]
+    table = compiler.process(element.clauses, **options).rpartition(".")[0]
     return f"{table}.{'ctid' if compiler.dialect.name == 'postgresql' else 'rowid'}"
 
 

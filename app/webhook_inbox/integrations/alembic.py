@@ -54,7 +54,8 @@ def _compare_without_ours(context: "AutogenContext", operations: "UpgradeOps") -
         environment_context=context.migration_context.environment_context,
         opts=context.opts | _filters(ours, context) | {"autogenerate_plugins": plugins},
     )
-    for found in produce_migrations(filtered, context.metadata or []).upgrade_ops_list:
+    models: Any = context.metadata
+    for found in produce_migrations(filtered, models).upgrade_ops_list:
         operations.ops.extend(found.ops)
     return PriorityDispatchResult.STOP
 

@@ -14,8 +14,10 @@ __all__ = ["Event", "create_app", "create_celery"]
 # Both import late, since gunicorn's master imports this package before gevent patches the standard library.
 def create_app() -> "Flask":
     """The stand-alone service's Flask application: webhooks, health checks, dashboard, API and metrics."""
+    from webhook_inbox.config.env_file import export_variables
     from webhook_inbox.server import factory
 
+    export_variables()
     return factory.create_app()
 
 

@@ -17,7 +17,7 @@ def stages(operator):
 
 
 def test_empty_pages_say_what_to_do(operator):
-    assert "flask inbox send pay" in operator.text("/inbox/events")
+    assert "webhook-inbox send pay" in operator.text("/inbox/events")
     assert "Nothing needs you" in operator.text("/inbox/queue")
     for period in ("1h", "6h", "24h"):
         assert f"None in the last {period}" in operator.text("/inbox", period=period)

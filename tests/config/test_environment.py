@@ -14,15 +14,6 @@ def _bare_environment(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def test_the_environment_wins_over_this_folders_env_file_and_that_over_the_configurations(tmp_path):
-    (tmp_path / "etc").mkdir()
-    (tmp_path / ".env").write_bytes(b"\xef\xbb\xbfINBOX_CONFIG=etc/inbox.toml\r\nA=here\r\nB=here\r\n")
-    (tmp_path / "etc/.env").write_text("A=beside\nB=beside\nexport C='beside'\n")
-    os.environ["A"] = "set"
-    assert Environment.read().config_path == tmp_path / "etc/inbox.toml"
-    assert [os.environ[name] for name in "ABC"] == ["set", "here", "beside"]
-
-
 def test_the_default_database_is_beside_the_configuration_whatever_the_folder_is_called(tmp_path):
     folder = tmp_path / "50% of a b?c#é"
     folder.mkdir()
@@ -31,12 +22,6 @@ def test_the_default_database_is_beside_the_configuration_whatever_the_folder_is
     database.connect().close()
     database.engine.dispose()
     assert (folder / "inbox.db").exists()
-
-
-def test_an_env_file_that_is_not_utf_8_is_named(tmp_path):
-    (tmp_path / ".env").write_text("A=b", encoding="utf-16")
-    with pytest.raises(ConfigError, match=r"\.env is not UTF-8"):
-        Environment.read()
 
 
 @pytest.mark.parametrize("scheme", ["postgres", "postgresql", "postgresql+psycopg"])

@@ -143,5 +143,5 @@ def test_readyz_asks_for_the_migration(local):
     assert site.client.get("/readyz").status_code == 200
     site.sql("DELETE FROM webhook_alembic_version")
     answer = site.client.get("/readyz")
-    assert (answer.status_code, "flask db upgrade" in answer.text) == (503, True)
+    assert (answer.status_code, "webhook-inbox migrate" in answer.text) == (503, True)
     assert site.client.get("/healthz").status_code == 200

@@ -86,8 +86,8 @@ def test_from_an_empty_folder_to_a_paid_order_and_a_clean_stop(newcomer):
 
 def test_the_users_own_files_are_left_alone(newcomer):
     (newcomer.folder / ".env").write_text("DEMO_SECRET=my-own\nOTHER=kept")
-    for name in ("app.py", "tasks.py", "wsgi.py"):
-        (newcomer.folder / name).write_text("raise SystemExit('not the inbox')")
+    for name in ("app", "tasks", "wsgi", "gunicorn.conf", "celeryconfig", "secrets", "queue", "flask"):
+        (newcomer.folder / f"{name}.py").write_text("raise SystemExit('not the inbox')")
     newcomer.follow(newcomer.serve(BIN / "webhook-inbox"))
     secrets = dotenv_values(newcomer.folder / ".env")
     assert secrets.pop("INBOX_ADMIN_TOKEN")

@@ -4,6 +4,7 @@ from decimal import Decimal
 
 import jmespath
 import pytest
+from jmespath.functions import Functions
 
 from webhook_inbox.text.documents import Malformed, parse_json
 from webhook_inbox.text.queries import Path
@@ -36,6 +37,14 @@ PAYLOAD = parse_json(
 )
 def test_an_expression_gives_the_exact_value(expression, value):
     assert Path(expression)(PAYLOAD) == value
+
+
+def test_the_librarys_private_methods_are_still_those_that_we_override():
+    assert Functions()._get_allowed_pytypes(["array-number"]) == (
+        ["list", "_Projection"],
+        [("float", "int", "long")],
+    )
+    assert Functions()._convert_to_jmespath_type("float") == "number"
 
 
 def test_an_expression_that_does_not_fit_does_not_quote_the_payload():

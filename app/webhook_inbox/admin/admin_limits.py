@@ -87,16 +87,14 @@ def show(row: int) -> Record:
     record = events.show(inbox, row, largest=LARGEST_BODY)
     if "payload" in record:
         return record
-    environment = {
-        "INBOX_CONFIG": str(inbox.environment.config_path),
-        "DATABASE_URL": inbox.database.engine.url.render_as_string(hide_password=False),
-    }
+    environ = os.environ | {"INBOX_CONFIG": str(inbox.environment.config_path)}
+    url = inbox.database.engine.url.render_as_string(hide_password=False)
     command = [sys.executable, "-P", "-m", "webhook_inbox.admin.large_payload", str(row)]
     try:
         done = subprocess.run(
-            command, env=os.environ | environment, capture_output=True, timeout=60, check=True
+            command, input=url.encode(), env=environ, capture_output=True, timeout=60, check=True
         )
     except (subprocess.SubprocessError, OSError):
-        raise ServiceUnavailable("the payload could not be read here; try `flask inbox show`") from None
+        raise ServiceUnavailable("the payload could not be read here; try `webhook-inbox show`") from None
     payload, _, raw_payload = done.stdout.partition(b"\n")
     return record | {"payload": RawJSON(payload.decode()), "raw_payload": RawJSON(raw_payload.decode())}

@@ -6,7 +6,7 @@ import click
 from sqlalchemy.exc import DBAPIError
 
 from webhook_inbox.cli import forwards, maintenance, reading, recovery, roles, send, streams
-from webhook_inbox.config.errors import ConfigError
+from webhook_inbox.config.env_file import export_variables
 from webhook_inbox.inbox import Inbox
 from webhook_inbox.operations.errors import Impossible, NotFound
 from webhook_inbox.storage.database import Busy, describe
@@ -14,23 +14,22 @@ from webhook_inbox.text.safety import printable
 
 
 class _Commands(click.Group):
-    """Turns the failures that a user can mend into one clear message."""
+    """Turns the failures that a user can fix into one clear message."""
 
     def invoke(self, ctx: click.Context) -> Any:
         # A last collection of all that was imported would take a tenth of a short command's time.
         atexit.register(gc.freeze)
+        ctx.meta["environ"] = export_variables()
         inbox = ctx.meta["inbox"] = Inbox()
         try:
             return super().invoke(ctx)
-        except ConfigError as error:
-            raise click.ClickException(str(error)) from None
         except (NotFound, Impossible, Busy) as error:
             raise click.ClickException(printable(str(error))) from None
         except DBAPIError as error:
             if inbox.database.is_outage(error):
                 advice = "Is it running, and is DATABASE_URL right?"
             elif inbox.environment.config_path.exists():
-                advice = "Has `flask db upgrade` been run?"
+                advice = "Has `webhook-inbox migrate` been run?"
             else:
                 advice = f"There is no {inbox.environment.config_path}. Is this the right folder?"
             raise click.ClickException(

@@ -8,12 +8,13 @@ import sys
 from pathlib import Path
 
 import click
-from dotenv import dotenv_values
+from click.decorators import pass_meta_key
 from sqlalchemy import select
 
 from webhook_inbox.cli.options import pass_inbox
 from webhook_inbox.cli.send import DEFAULT_URL
 from webhook_inbox.cli.supervisor import STOP_SIGNALS, Supervisor
+from webhook_inbox.config.env_file import read_env_file
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.config.starter import write_starter
 from webhook_inbox.inbox import Inbox
@@ -51,6 +52,8 @@ def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
                 f"can't write a starter {config_path}: {error.strerror}. Use another folder, or INBOX_CONFIG."
             ) from None
         click.echo(f"Wrote a starter {config_path.name}, and its secrets in .env.", err=True)
+    # Before the user's application is loaded, since it may change os.environ.
+    environ = os.environ | {"INBOX_ADMIN_BIND": str(admin_bind or "")}
     # A mistake that a child would find stops start-up here, and not in a loop of restarts.
     load_handlers(inbox.config)
     if alerts := inbox.config.settings.alerts:
@@ -58,7 +61,8 @@ def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
     schema.upgrade(inbox.database)
     inbox.database.engine.dispose()
     log_to_standard_output()
-    raise SystemExit(Supervisor(inbox, bind, admin_bind).run(lambda: _greet(inbox, bind, admin_bind or bind)))
+    supervisor = Supervisor(inbox, bind, admin_bind, environ)
+    raise SystemExit(supervisor.run(lambda: _greet(inbox, bind, admin_bind or bind)))
 
 
 def _greet(inbox: Inbox, bind: Address, admin_bind: Address) -> None:
@@ -85,7 +89,7 @@ def _about_token(inbox: Inbox) -> str:
     if not (token := os.environ.get("INBOX_ADMIN_TOKEN")):
         return "closed until INBOX_ADMIN_TOKEN is set"
     files = (Path(".env"), inbox.environment.config_path.with_name(".env"))
-    holders = (os.path.relpath(path) for path in files if token in dotenv_values(path).values())
+    holders = (os.path.relpath(path) for path in files if token in read_env_file(path, os.environ).values())
     return f"log in with INBOX_ADMIN_TOKEN from {next(holders, 'the environment')}"
 
 
@@ -96,21 +100,29 @@ _PASSING_ON = {"ignore_unknown_options": True}
 @click.command(context_settings=_PASSING_ON)
 @click.option("--bind", metavar="HOST:PORT", type=Address.parse, help="[default: 127.0.0.1:8000]")
 @click.argument("options", metavar="[GUNICORN_OPTIONS]", nargs=-1, type=click.UNPROCESSED)
-def web(bind: Address | None, options: tuple[str, ...]) -> None:
+@pass_meta_key("environ")
+def web(environ: dict[str, str], bind: Address | None, options: tuple[str, ...]) -> None:
     """Receive deliveries, and serve the dashboard, the API and the metrics, until stopped."""
-    gunicorn = ["-m", "gunicorn", "--config", "python:webhook_inbox.server.gunicorn_conf", *options]
-    gunicorn += ["--bind", str(bind)] if bind else []
+    command = [sys.executable, "-P", "-m", "webhook_inbox.server.gunicorn_main"]
+    command += ["--config", "python:webhook_inbox.server.gunicorn_conf", *options]
+    command += ["--bind", str(bind)] if bind else []
     # A new program, since gevent must patch the standard library before the inbox is imported.
-    os.execv(sys.executable, [sys.executable, "-P", *gunicorn, "webhook_inbox:create_app()"])
+    # It gets none of .env's variables, so that a reload reads them anew.
+    os.execve(sys.executable, [*command, "webhook_inbox:create_app()"], environ)
 
 
 @click.command(context_settings=_PASSING_ON)
 @click.argument("options", metavar="[CELERY_OPTIONS]", nargs=-1, type=click.UNPROCESSED)
 def worker(options: tuple[str, ...]) -> None:
     """Rank events, run their handlers and send forwards, until stopped."""
+    from celery.bin.base import CLIContext
+    from celery.bin.worker import worker as celery_worker
+
     from webhook_inbox.server.worker_role import create_celery
 
-    create_celery().worker_main(["--quiet", "worker", *options])
+    # Not through the `celery` command, which would take APP, BROKER_URL and more from the environment.
+    context = CLIContext(create_celery(), no_color=False, workdir=None, quiet=True)
+    celery_worker.main(options, "webhook-inbox worker", obj=context)
 
 
 @click.command()
@@ -122,7 +134,7 @@ def relay(inbox: Inbox) -> None:
 
     if not inbox.environment.redis_url:
         raise ConfigError(
-            "a relay of its own needs REDIS_URL. Without Redis, `flask inbox serve` runs one for you."
+            "a relay of its own needs REDIS_URL. Without Redis, `webhook-inbox serve` runs one for you."
         )
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     log_to_standard_output()
@@ -135,7 +147,7 @@ def relay(inbox: Inbox) -> None:
 @click.command()
 @pass_inbox
 def migrate(inbox: Inbox) -> None:
-    """Create or upgrade the tables, as `flask db upgrade` does."""
+    """Create or upgrade the tables."""
     from webhook_inbox.storage import schema
 
     schema.upgrade(inbox.database)

@@ -86,7 +86,7 @@ def send(
         )
     except urllib3.exceptions.HTTPError as error:
         raise Impossible(
-            f"no answer from {url} ({type(error).__name__}). Start `flask inbox serve`, or pass --url."
+            f"no answer from {url} ({type(error).__name__}). Start `webhook-inbox serve`, or pass --url."
         ) from None
     sent = _describe(source, delivery, now)
     click.echo(printable(f"{sent}: {answer.status} {answer.data[:500].decode(errors='replace')}"))

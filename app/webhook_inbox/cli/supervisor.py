@@ -30,10 +30,13 @@ _COMMAND = (
 
 
 class Supervisor:
-    def __init__(self, inbox: Inbox, address: Address, admin: Address | None) -> None:
+    def __init__(
+        self, inbox: Inbox, address: Address, admin: Address | None, environ: dict[str, str]
+    ) -> None:
         self._inbox = inbox
         self._address = address
         self._admin = admin
+        self._environ = environ
         # Enough to answer every delivery that has arrived. gunicorn would also wait for idle connections.
         web = ["--bind", str(address), "--log-level", "warning", "--graceful-timeout", "4"]
         if isinstance(inbox.database, SQLite):
@@ -81,14 +84,9 @@ class Supervisor:
     def _start(self, role: str) -> None:
         from celery.platforms import set_pdeathsig
 
-        environment = {
-            "INBOX_CONFIG": str(self._inbox.environment.config_path),
-            "DATABASE_URL": self._inbox.database.engine.url.render_as_string(hide_password=False),
-            "INBOX_ADMIN_BIND": str(self._admin or ""),
-        }
         self._children[role] = subprocess.Popen(
             [*_COMMAND, role, *self._commands[role]],
-            env=os.environ | environment,
+            env=self._environ,
             stdin=subprocess.DEVNULL,
             # Ctrl-C reaches only us, so the children get the signal that drains them, also if we are killed.
             start_new_session=True,

@@ -1,11 +1,9 @@
 """Settings that differ between machines. They come from the environment, or a .env file."""
 
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from dotenv import load_dotenv
-
+from webhook_inbox.config.env_file import config_path, read_variables
 from webhook_inbox.config.errors import ConfigError
 
 
@@ -18,28 +16,17 @@ class Environment:
 
     @classmethod
     def read(cls) -> "Environment":
-        _load(Path(".env"))
-        config_path = Path(os.environ.get("INBOX_CONFIG") or "inbox.toml").absolute()
-        _load(config_path.with_name(".env"))
+        """Leaves os.environ as it is. Raises ConfigError."""
+        variables = read_variables()
         return cls(
-            config_path,
-            os.environ.get("DATABASE_URL") or None,
-            _redis_url(),
-            os.environ.get("INBOX_ADMIN_TOKEN") or None,
+            config_path(variables),
+            variables.get("DATABASE_URL") or None,
+            _redis_url(variables.get("REDIS_URL") or None),
+            variables.get("INBOX_ADMIN_TOKEN") or None,
         )
 
 
-def _load(path: Path) -> None:
-    try:
-        load_dotenv(path, encoding="utf-8-sig")
-    except OSError as error:
-        raise ConfigError(f"can't read {path.absolute()}: {error.strerror}") from None
-    except ValueError:
-        raise ConfigError(f"{path.absolute()} is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def _redis_url() -> str | None:
-    url = os.environ.get("REDIS_URL") or None
+def _redis_url(url: str | None) -> str | None:
     # Celery would take anything else for an AMQP server, and wait for it for ever.
     if url and not url.startswith(("redis://", "rediss://", "redis+socket://")):
         raise ConfigError(
@@ -53,7 +40,7 @@ def _redis_url() -> str | None:
 
 def read_secret(key: str, variable: str) -> str:
     """`key` is where inbox.toml names the variable."""
-    if secret := os.environ.get(variable, "").strip():
+    if secret := read_variables().get(variable, "").strip():
         return secret
     # A secret pasted in place of a variable's name must not be echoed.
     is_name = variable.isupper() and len(variable) < (64 if "_" in variable else 16)

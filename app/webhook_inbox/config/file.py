@@ -76,7 +76,7 @@ def _reading(path: Path) -> Iterator[dict[str, Any]]:
         yield tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         raise ConfigError(
-            f"{path} does not exist. Set INBOX_CONFIG, or run `flask inbox serve` to get a starter."
+            f"{path} does not exist. Set INBOX_CONFIG, or run `webhook-inbox serve` to get a starter."
         ) from None
     except UnicodeDecodeError as error:
         raise ConfigError(f"{path} is not UTF-8 (at byte {error.start}). Save it as UTF-8.") from None

@@ -1,10 +1,11 @@
-"""Celery, set up so that the broker holds nothing that matters: the outbox does all the remembering."""
+"""Celery, set up so that the broker may lose its messages: the outbox publishes them again."""
 
 import os
 from collections.abc import Sequence
 from typing import Any
 
 from celery import Celery
+from celery.loaders.base import BaseLoader
 from kombu import Queue
 from kombu.exceptions import ChannelError
 
@@ -19,8 +20,34 @@ def queue_name(lane: Lane) -> str:
     return f"webhook_inbox.{lane}"
 
 
+class _NoConfigLoader(BaseLoader):  # type: ignore[misc]
+    def read_configuration(self, *_: object) -> None:
+        """Celery would import the module that CELERY_CONFIG_MODULE names."""
+
+
+class _IsolatedCelery(Celery):  # type: ignore[misc]
+    """Leaves what is global to the user's own Celery: its variables, and the current and default application.
+
+    CELERY_BROKER_URL and the like override any setting that is read as an attribute of `conf`.
+    """
+
+    backend_cls = "disabled"
+
+    def connection_for_read(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_read(url or self.conf["broker_url"], **options)
+
+    def connection_for_write(self, url: str | None = None, **options: Any) -> Any:
+        return super().connection_for_write(url or self.conf["broker_url"], **options)
+
+    def set_current(self) -> None:
+        """A starting worker calls this, after which a `@shared_task` would be sent to our broker."""
+
+    def set_default(self) -> None:
+        """As `set_current`."""
+
+
 def make_celery(environment: Environment) -> Celery:
-    celery = Celery("webhook_inbox", set_as_current=False)
+    celery = _IsolatedCelery("webhook_inbox", loader=_NoConfigLoader, fixups=[], set_as_current=False)
     celery.conf.update(
         task_queues=[Queue(queue_name(lane), routing_key=queue_name(lane)) for lane in Lane],
         task_default_queue=queue_name(Lane.BATCH),

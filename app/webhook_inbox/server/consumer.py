@@ -1,12 +1,21 @@
-from functools import partial
+"""The part of Celery's worker that takes messages from the broker."""
+
 from typing import Any
 
 from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
+
+from webhook_inbox.storage.database import describe
+from webhook_inbox.telemetry.log import log
 
 
 class EagerConsumer(Consumer):  # type: ignore[misc]
     """Celery has no setting for its pauses between tries to reconnect, which grow to half a minute."""
 
     def ensure_connected(self, connection: Any) -> Any:
-        connection.ensure_connection = partial(connection.ensure_connection, interval_start=1, interval_max=2)
+        connection.ensure_connection(_report, interval_start=1, interval_max=2, callback=maybe_shutdown)
         return super().ensure_connected(connection)
+
+
+def _report(error: Exception, pause: float) -> None:
+    log("error", role="worker", error=describe(error), retry_in=pause)

@@ -1,4 +1,4 @@
-"""gunicorn's settings: `gunicorn -c python:webhook_inbox.server.gunicorn_conf wsgi:app`.
+"""gunicorn's settings, for `webhook-inbox web` and for a checkout's `gunicorn wsgi:app`.
 
 The master must not import the application: gevent patches the standard library after the fork.
 """
@@ -7,27 +7,23 @@ import importlib
 import logging
 import os
 import sys
-from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
-from dotenv import dotenv_values
-
+from webhook_inbox.config.env_file import read_variables
+from webhook_inbox.config.environment import Environment
+from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.server.address import admin_address
 from webhook_inbox.telemetry.log import log_to_standard_output
 
 
 def _setting(name: str) -> str:
-    """Only workers load .env: secrets loaded here would outlive a reload, and hide the new ones."""
-
-    def read(path: Path) -> dict[str, str | None]:
-        # The worker will say what is wrong with the file.
-        with suppress(OSError, ValueError):
-            return dotenv_values(path, encoding="utf-8-sig")
-        return {}
-
-    known = read(Path(".env")) | dict(os.environ)
-    return (read(Path(known.get("INBOX_CONFIG") or "inbox.toml").with_name(".env")) | known).get(name) or ""
+    """Only workers export .env: secrets exported here would outlive a reload, and hide the new ones."""
+    try:
+        # A worker would report its mistakes with a traceback.
+        Environment.read()
+    except ConfigError as error:
+        sys.exit(f"Error: {error}")
+    return read_variables().get(name, "")
 
 
 # gevent, because a stalled sender then costs a socket and not a thread.
@@ -69,7 +65,6 @@ def on_starting(_server: Any) -> None:
 
 
 def post_worker_init(worker: Any) -> None:
-    from webhook_inbox.config.errors import ConfigError
     from webhook_inbox.server.web_role import start
 
     try:
@@ -81,6 +76,8 @@ def post_worker_init(worker: Any) -> None:
         print(f"Error: {error}", file=sys.stderr)
         # gunicorn's code for a worker that can't boot: the master stops, rather than start it again.
         sys.exit(3)
+    # The user's application may have disabled every logger that existed when it was loaded.
+    logging.getLogger("gunicorn.error").disabled = False
 
 
 def worker_exit(_server: Any, worker: Any) -> None:

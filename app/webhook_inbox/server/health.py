@@ -24,7 +24,7 @@ def blueprint(inbox: Inbox) -> Blueprint:
             with time_limit(STORE_SECONDS):
                 if schema.is_migrated(inbox.database):
                     return {"status": "ready"}
-            return {"status": "unavailable", "cause": "the database needs `flask db upgrade`"}, 503
+            return {"status": "unavailable", "cause": "the database needs `webhook-inbox migrate`"}, 503
         except (SQLAlchemyError, TimeoutError):
             return {"status": "unavailable", "cause": "the database does not answer"}, 503
 

@@ -2,18 +2,26 @@
 
 import gc
 import logging
+import os
 import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import click
 from celery import Celery, signals
+from celery.app import app_or_default
 
+from webhook_inbox.config.env_file import export_variables
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.inbox import Inbox
 from webhook_inbox.relay.broker import FORWARD_TASK, PROCESS_TASK, make_celery
 from webhook_inbox.relay.role import RelayRole
 from webhook_inbox.telemetry.heartbeat import Heartbeat
-from webhook_inbox.telemetry.log import log_to_standard_output
+from webhook_inbox.telemetry.log import log, log_to_standard_output
 from webhook_inbox.telemetry.streams import drain
 from webhook_inbox.telemetry.tracing import Tracing
 from webhook_inbox.worker.handlers import load_handlers
@@ -24,7 +32,12 @@ if TYPE_CHECKING:
 
 
 def create_celery() -> Celery:
-    inbox = Inbox()
+    with _exiting_on_mistakes():
+        export_variables()
+        inbox = Inbox()
+    if command := click.get_current_context(silent=True):
+        # The `celery` command would take the user's CELERY_WORKER_QUEUES, and the like, as its options.
+        command.auto_envvar_prefix = None
     celery = make_celery(inbox.environment)
     celery.conf.worker_consumer = "webhook_inbox.server.consumer:EagerConsumer"
     role = WorkerRole(inbox, celery)
@@ -50,7 +63,8 @@ class WorkerRole:
         signals.setup_logging.connect(_set_up_logging)
         signals.worker_init.connect(self._check)
         signals.worker_process_init.connect(self._start_process)
-        signals.worker_ready.connect(self._start_embedded_relay)
+        signals.worker_ready.connect(self._ready)
+        signals.before_task_publish.connect(_share_current_celery)
         signals.worker_process_shutdown.connect(self._stop)
         signals.worker_shutdown.connect(self._stop)
 
@@ -75,23 +89,43 @@ class WorkerRole:
 
     def _check(self, sender: Any, **_: Any) -> None:
         log_to_standard_output()
-        # Celery logs and ignores any Exception from here, but lets SystemExit through.
         pools = ("prefork", "solo") if self._inbox.environment.redis_url else ("solo",)
         if not any(pool in str(sender.pool_cls) for pool in pools):
             raise SystemExit(f"Error: the pool must be {' or '.join(pools)}, or handlers have no time limit.")
-        try:
+        # Celery makes an empty one if there is none. It reads CELERY_BROKER_URL and celeryconfig.py.
+        self._default_celery = app_or_default()
+        with _exiting_on_mistakes():
+            # Read once, so that every fork has the same.
+            _config = self._inbox.config
+        if "prefork" in str(sender.pool_cls):
+            # The parent never imports the user's code, so its forks share no connection that the code opens.
+            _try_in_fork(self._load)
+
+    def _load(self) -> None:
+        """Imports the user's application and handlers."""
+        # Celery's pool has made ours the default.
+        self._default_celery.set_default()
+        with _exiting_on_mistakes():
             load_handlers(self._inbox.config)
-        except ConfigError as error:
-            raise SystemExit(f"Error: {error}") from None
+            _ = self._inbox.database
+        # Their code may have disabled every logger that existed, and this one reports a task's crash.
+        logging.getLogger("celery.app.trace").disabled = False
+        _share_current_celery()
+        # Celery adds their tasks to every application.
+        for name in self._celery.tasks.keys() - {PROCESS_TASK, FORWARD_TASK}:
+            self._celery.tasks.unregister(name)
 
     def _start_process(self, **_: Any) -> None:
+        self._load()
         self._worker = Worker(self._inbox.database, self._inbox.config)
         # Parsed payloads are many small objects, which frequent collections would walk again and again.
         gc.freeze()
         gc.set_threshold(20_000)
         self._running += [Tracing("worker"), Heartbeat(self._inbox.database, "worker")]
 
-    def _start_embedded_relay(self, **_: Any) -> None:
+    def _ready(self, **_: Any) -> None:
+        broker = "redis" if self._inbox.environment.redis_url else "memory"
+        log("role", role="worker", state="started", broker=broker)
         if not self._inbox.environment.redis_url:
             self._running.append(RelayRole(self._inbox, self._celery))
 
@@ -100,6 +134,38 @@ class WorkerRole:
             self._running.pop().stop()
         # Celery's processes end without running exit hooks.
         drain()
+
+
+@contextmanager
+def _exiting_on_mistakes() -> Iterator[None]:
+    """Celery logs and ignores an Exception from a signal's receiver, but lets SystemExit through."""
+    try:
+        yield
+    except ConfigError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        drain()
+        raise SystemExit(1) from None
+
+
+def _try_in_fork(function: Callable[[], None]) -> None:
+    """Exits if the function does, or raises. Whatever else it does is left behind in the fork."""
+    if not (pid := os.fork()):
+        code = 1
+        try:
+            function()
+            code = 0
+        except Exception:
+            traceback.print_exc()
+        finally:
+            drain()
+            os._exit(code)
+    if os.waitpid(pid, 0)[1]:
+        raise SystemExit(1)
+
+
+def _share_current_celery(**_: Any) -> None:
+    """A new Celery application is current only in the thread that made it. Others use the default one."""
+    app_or_default().set_default()
 
 
 def _set_up_logging(loglevel: int, logfile: str | None, format: str, **_: Any) -> None:

@@ -90,10 +90,12 @@ def insert_json_rows(*columns: Column[Any], **computed: ColumnElement[Any]) -> I
 
 
 class _JsonRows(TextClause):
+    """A SELECT whose SQL depends on the database, which `text()` can't express."""
+
     inherit_cache = True
 
     def __init__(self, shape: Sequence[ColumnElement[Any]]) -> None:
-        # The text is only a cache key; the compilers below write the SQL.
+        # SQLAlchemy caches compiled statements by this text. The compilers below write the real SQL.
         super().__init__(" ".join(f"{each.name} {type(each.type).__name__}" for each in shape))
         self.shape = shape
 

@@ -7,6 +7,7 @@ import select
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from gevent.monkey import get_original
@@ -34,17 +35,14 @@ def buffer_standard_streams(report_dropped: Callable[[int], bytes]) -> "Buffered
     """
     if not _outputs:
         _outputs.extend(BufferedOutput(descriptor, report_dropped) for descriptor in (1, 2))
-        sys.stdout, sys.stderr = (
-            io.TextIOWrapper(output, "utf-8", "backslashreplace", line_buffering=True) for output in _outputs
-        )
+        sys.stdout, sys.stderr = (output.text for output in _outputs)
         atexit.register(drain)
     return _outputs[0]
 
 
 def drain() -> None:
     """Waits until the buffers are written. A process that ends without exit hooks must call this itself."""
-    for output, stream in zip(_outputs, (sys.stdout, sys.stderr), strict=False):
-        stream.flush()
+    for output in _outputs:
         output.drain()
 
 
@@ -54,6 +52,7 @@ class BufferedOutput(io.RawIOBase):
     def __init__(self, descriptor: int, report_dropped: Callable[[int], bytes]) -> None:
         self.name = descriptor
         self._report_dropped = report_dropped
+        self.text = io.TextIOWrapper(self, "utf-8", "backslashreplace", line_buffering=True)
         self._start()
         # A fork has no writing thread, and must not repeat its parent's lines.
         os.register_at_fork(after_in_child=self._start)
@@ -86,6 +85,9 @@ class BufferedOutput(io.RawIOBase):
         return size
 
     def drain(self) -> None:
+        # The user's code may have closed it.
+        with suppress(ValueError):
+            self.text.flush()
         waited, written = 0.0, self._bytes_out
         while self._bytes_out < self._bytes_in and waited < _PATIENCE_SECONDS:
             _sleep(_PAUSE_SECONDS)

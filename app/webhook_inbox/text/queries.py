@@ -15,7 +15,10 @@ from webhook_inbox.text.documents import Malformed, dump_json, parse_json
 
 
 class _ExactFunctions(Functions):
-    """Payloads hold 19.99 as a Decimal, which the library's functions would refuse, quote or cut to 19."""
+    """Payloads hold 19.99 as a Decimal, which the library's functions would refuse, quote or cut to 19.
+
+    The library has no public way to add a type, so the first two methods override private ones.
+    """
 
     def _get_allowed_pytypes(self, types: list[str]) -> tuple[list[str], list[list[str]]]:
         allowed, in_arrays = super()._get_allowed_pytypes(types)  # type: ignore[misc]

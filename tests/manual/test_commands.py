@@ -37,7 +37,7 @@ PLACEHOLDERS = {
 }
 # Prose names some commands without their arguments.
 NAMES_ONLY = {"COMMAND", "…", "discard", "show"}
-NEED_PROCESSES = {"serve", "relay", "alive", "tail"}
+NEED_PROCESSES = {"serve", "web", "relay", "worker", "alive", "tail"}
 REFERENCE = section(ROOT / "docs/api.md", "Commands")
 
 
@@ -86,15 +86,18 @@ def test_a_command_runs(local, options, monkeypatch, line):
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])
-def test_serve_runs(deploy, options):
+@pytest.mark.parametrize("role", ["serve", "web"])
+def test_a_server_runs(deploy, options, role):
     site = deploy(**options)
-    for command in starting_with("serve"):
+    site.cli("migrate")
+    for command in starting_with(role):
         addresses = {word: free_port() for word in command if ":" in word}
         ports = list(addresses.values()) or [site.port]
         extra = [f"127.0.0.1:{addresses[word]}" if word in addresses else word for word in command[1:]]
-        server = site.start("serve", *extra)
+        server = site.start(role, *extra)
         for port in ports:
             site.wait_ready(port)
+        site.http.clear()
         assert server.stop() == 0
         assert not any(map(is_listening, ports))
 
@@ -102,7 +105,8 @@ def test_serve_runs(deploy, options):
 @pytest.mark.parametrize("backend", ["postgresql"])
 def test_the_roles_run_and_can_be_watched(deploy, options):
     site = deploy(**options).up()
-    assert starting_with("relay") == [["relay"]]  # As `up` ran it.
+    # As `up` ran them.
+    assert starting_with("relay") + starting_with("worker") == [["relay"], ["worker"]]
     site.send("evt_1", source="payments")
     site.wait_for("evt_1")
     for command in starting_with("alive"):
@@ -112,13 +116,6 @@ def test_the_roles_run_and_can_be_watched(deploy, options):
         tail = Process([site.bin / "webhook-inbox", *command], site.folder / name, **site.process_options)
         site.processes[name] = tail
         site.wait_until(lambda tail=tail: "evt_1" in tail.output)
-
-
-def test_gunicorn_is_always_given_its_settings():
-    """An installed inbox has no gunicorn.conf.py, and without it nothing listens at INBOX_ADMIN_BIND."""
-    lines = [line for page in MANUAL for line in re.findall(r"gunicorn .*wsgi:app", page.read_text())]
-    assert lines
-    assert [line for line in lines if "-c python:webhook_inbox.server.gunicorn_conf" not in line] == []
 
 
 def test_the_reference_has_every_command_and_each_option_of_send():

@@ -81,7 +81,8 @@ def test_from_an_empty_folder_to_a_paid_order_and_a_clean_stop(newcomer):
     family = serving.family()
     serving.stop(signal.SIGKILL)
     assert_all_end(family)
-    assert not is_listening(newcomer.port)
+    # A process counts as ended a moment before its last thread lets go of its sockets.
+    wait_until(lambda: not is_listening(newcomer.port))
 
 
 def test_the_users_own_files_are_left_alone(newcomer):

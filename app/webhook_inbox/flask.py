@@ -29,16 +29,17 @@ class WebhookInbox:
 
     def init_app(self, app: Flask, *, url_prefix: str | None = None) -> None:
         receiver = app.extensions["webhook_inbox"] = Receiver(lambda: Inbox(host=app))
-        webhooks = blueprint(receiver)
-        # Flask calls these in this order, and the host's own hooks after the first and after the third.
+        webhooks = blueprint(receiver, app.response_class)
+        # Flask calls these in this order. The host's before_request hooks come after the first, and its
+        # after_request hooks after the third.
         webhooks.url_value_preprocessor(_before_host_hooks)
-        webhooks.before_request(_before_view)
-        webhooks.after_request(_after_view)
+        webhooks.before_request(_rewind)
+        webhooks.after_request(_rewind_after_view)
         webhooks.teardown_request(_close_input)
         app.register_blueprint(webhooks, url_prefix=url_prefix or self._url_prefix)
 
 
-def blueprint(receiver: Receiver) -> Blueprint:
+def blueprint(receiver: Receiver, response_class: type[Response] = Response) -> Blueprint:
     """The route alone, for an application that has no hooks of its own."""
     webhooks = Blueprint("webhook_inbox", __name__)
 
@@ -54,7 +55,7 @@ def blueprint(receiver: Receiver) -> Blueprint:
             _RawBody(length),
             length,
         )
-        return current_app.response_class(body, status, headers)
+        return response_class(body, status=status, headers=headers)
 
     return webhooks
 
@@ -78,15 +79,15 @@ def _before_host_hooks(_endpoint: str | None, _values: Mapping[str, Any] | None)
     environ["wsgi.input"] = environ[_INPUT_KEY] = _RewindableInput(environ["wsgi.input"])
 
 
-def _before_view() -> None:
+def _rewind() -> None:
     request.environ[_INPUT_KEY].rewind()
     # Without the host's MAX_CONTENT_LENGTH: each source has its own limit.
     request.stream = get_input_stream(request.environ)
 
 
-def _after_view(response: Response) -> Response:
+def _rewind_after_view(response: Response) -> Response:
     if _INPUT_KEY in request.environ:
-        _before_view()
+        _rewind()
     return response
 
 

@@ -1,5 +1,7 @@
 """Requests that share a commit."""
 
+import hmac
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -7,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 from sqlalchemy import event
 
-from tests.support.sender import envelope, sign
+from tests.support.sender import SECRET, Signed, envelope, sign
 from tests.support.site import PAY
 from webhook_inbox.ingest.batch import IngestBatch
 from webhook_inbox.ingest.delivery import VerifiedDelivery
@@ -103,3 +105,27 @@ def test_a_full_database_gives_503_and_still_answers_duplicates(local):
     answer = site.post(sign(envelope("e1").ljust(500_000)))
     assert (answer.status, answer.headers["Retry-After"]) == (503, "5")
     assert (site.send("before"), list(site.statuses())) == (200, ["before"])
+
+
+def test_each_delivery_of_a_group_keeps_its_own_bytes_and_headers(local):
+    site = local(config=PAY.replace("generic", "generic-hex"))
+    bodies = {"a": b'{"text": "\\u0000"}', "b": '{"text": "é"}'.encode("utf-16"), "c": b"x=1"}
+    group = [sign(body, name, scheme="generic-hex") for name, body in bodies.items()]
+    group[1].headers["X-Note"] = '\0é"\\'
+    group[2].headers["Content-Type"] = "application/x-www-form-urlencoded"
+    assert commit_together(site, *group) == [True] * 3
+    assert {name: bytes(site.event(name).raw_payload) for name in bodies} == bodies
+    stored = site.sql("SELECT headers FROM webhook_deliveries ORDER BY id")
+    assert [json.loads(headers).get("x-note") for (headers,) in stored] == [None, '\0é"\\', None]
+
+
+def test_an_empty_body_is_stored_where_the_provider_requires_no_field(local):
+    site = local(config=PAY.replace("generic", "github"))
+    signature = hmac.digest(SECRET.encode(), b"", "sha256").hex()
+    headers = {
+        "X-Hub-Signature-256": f"sha256={signature}",
+        "X-GitHub-Delivery": "e1",
+        "X-GitHub-Event": "push",
+    }
+    assert site.post(Signed(b"", headers)).status == 202
+    assert bytes(site.event("e1").raw_payload) == b""

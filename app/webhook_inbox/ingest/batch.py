@@ -10,7 +10,19 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, and_, delete, func, select, update
+from sqlalchemy import (
+    Connection,
+    Integer,
+    LargeBinary,
+    and_,
+    bindparam,
+    column,
+    delete,
+    func,
+    select,
+    true,
+    update,
+)
 from sqlalchemy.dialects.postgresql import insert
 
 from webhook_inbox.ingest.delivery import IngestResult, VerifiedDelivery, event_row
@@ -48,8 +60,17 @@ _ADD_EVENTS = (
     .on_conflict_do_nothing()
     .returning(events.c.id, events.c.source, events.c.status)
 )
-# Not as JSON, which would have the database read through every body three times.
-_ADD_DELIVERIES = insert(deliveries).on_conflict_do_nothing().returning(deliveries.c.id)
+# The bodies travel end to end in one binary parameter. As JSON, the database would scan each three times.
+_SLICES = json_rows(deliveries.c.id, deliveries.c.headers, column("start", Integer), column("size", Integer))
+# SQLite gives NULL for a slice of no bytes at all.
+_BODY = func.coalesce(
+    func.substr(bindparam("bodies", type_=LargeBinary), _SLICES.c.start, _SLICES.c.size), b""
+)
+_ADD_DELIVERIES = (
+    insert(deliveries)
+    .from_select(["id", "headers", "body"], select(_SLICES.c.id, _SLICES.c.headers, _BODY).where(true()))
+    .on_conflict_do_nothing()
+)
 _ADD_FINGERPRINTS = insert_json_rows(*fingerprints.c).on_conflict_do_nothing()
 
 
@@ -70,7 +91,7 @@ class IngestBatch:
         self._events: dict[Key, dict[str, Any]] = {}
         self._replacements: list[dict[str, Any]] = []
         self._fingerprints: list[dict[str, Any]] = []
-        self._deliveries: list[dict[str, Any]] = []
+        self._deliveries: dict[int, VerifiedDelivery] = {}
         self._unsaved: set[Key] = set()
         # The deliveries whose results hold only once `write` is committed. The rest are plain duplicates.
         self.awaiting_commit: set[VerifiedDelivery] = set()
@@ -94,8 +115,7 @@ class IngestBatch:
     def _classify(self, delivery: VerifiedDelivery, delivery_id: int) -> list[IngestResult]:
         results = [self._classify_item(delivery, item, delivery_id) for item in delivery.verified.items]
         if any(result.is_new for result in results):
-            headers = msgspec.json.encode(delivery.verified.headers).decode()
-            self._deliveries.append({"id": delivery_id, "headers": headers, "body": delivery.body})
+            self._deliveries[delivery_id] = delivery
         return results
 
     def _classify_item(self, delivery: VerifiedDelivery, item: Item, delivery_id: int) -> IngestResult:
@@ -145,14 +165,24 @@ class IngestBatch:
         if fingerprint_rows := self._fingerprints:
             inserted = self._connection.execute(_ADD_FINGERPRINTS, rows(fingerprint_rows))
             _expect(len(fingerprint_rows), inserted.rowcount)
-        if bodies := self._deliveries:
-            _expect(len(bodies), len(self._connection.execute(_ADD_DELIVERIES, bodies).all()))
+        if self._deliveries:
+            self._add_deliveries()
         written = [row for replacement in self._replacements for row in self._replace(replacement)]
         if self._events:
             written += self._connection.execute(_ADD_EVENTS, rows(list(self._events.values())))
         _expect(len(self._replacements) + len(self._events), len(written))
         if runnable := {event: source for event, source, status in written if status == Status.RECEIVED}:
             outbox.add(self._connection, runnable)
+
+    def _add_deliveries(self) -> None:
+        slices, start = [], 1
+        for delivery_id, delivery in self._deliveries.items():
+            headers = msgspec.json.encode(delivery.verified.headers).decode()
+            slices.append({"id": delivery_id, "headers": headers, "start": start, "size": len(delivery.body)})
+            start += len(delivery.body)
+        bodies = b"".join(delivery.body for delivery in self._deliveries.values())
+        inserted = self._connection.execute(_ADD_DELIVERIES, {"bodies": bodies, **rows(slices)})
+        _expect(len(slices), inserted.rowcount)
 
     def _replace(self, row: dict[str, Any]) -> Sequence[Any]:
         """Replaces a held event. It gets a new row ID, since listings take IDs for the order of arrival."""

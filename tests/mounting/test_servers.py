@@ -64,6 +64,7 @@ def test_a_host_receives_deliveries(host, server, request):
     site.wait_until(lambda: site.sql("SELECT 1 FROM webhook_heartbeats WHERE role = 'web'"))
 
     assert site.request("GET", "/own").json() == before
+    assert "gevent" in server or not before.get("gevent")
     assert site.request("POST", "/own").status in (400, 403), "the host's CSRF protection is still on"
     assert "Traceback" not in site.logs()
     if "dev" not in server:

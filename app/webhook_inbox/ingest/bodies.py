@@ -22,6 +22,10 @@ class Readable(Protocol):
     def read(self, size: int, /) -> bytes: ...
 
 
+class _TooSlow(Exception):
+    """Not a TimeoutError, which Werkzeug and Django would take for a lost connection."""
+
+
 def read_small(body: Readable, length: int) -> bytes:
     chunks: list[bytes] = []
     _copy(body, chunks.append, length, length)
@@ -60,9 +64,11 @@ def _copy(body: Readable, write: Callable[[bytes], object], length: int | None, 
 
 def _read(body: Readable, size: int, deadline: float) -> bytes:
     try:
-        with time_limit(max(deadline - time.monotonic(), 0)):
+        if (seconds := deadline - time.monotonic()) <= 0:
+            raise _TooSlow
+        with time_limit(seconds, _TooSlow):
             return body.read(size)
-    except TimeoutError:
+    except _TooSlow:
         raise Refused(408, "timeout", f"the body did not arrive within {READ_SECONDS} s") from None
     except Exception:
         # Each server and framework has its own exceptions for a broken chunk or a lost connection.

@@ -21,7 +21,7 @@ def blueprint(inbox: Inbox) -> Blueprint:
     def readyz() -> ResponseReturnValue:
         # The broker isn't asked: deliveries are acknowledged without it.
         try:
-            with time_limit(STORE_SECONDS):
+            with time_limit(STORE_SECONDS, TimeoutError):
                 if schema.is_migrated(inbox.database):
                     return {"status": "ready"}
             return {"status": "unavailable", "cause": "the database needs `webhook-inbox migrate`"}, 503

@@ -8,10 +8,10 @@ from typing import Any
 from psycopg2.extensions import get_wait_callback
 
 
-def time_limit(seconds: float) -> AbstractContextManager[object]:
-    """Under gevent, ends a longer wait with TimeoutError. A plain thread can't be interrupted."""
+def time_limit(seconds: float, error: type[Exception]) -> AbstractContextManager[object]:
+    """Under gevent, ends a longer wait by raising `error`. A plain thread can't be interrupted."""
     gevent = _patching_gevent()
-    return gevent.Timeout(seconds, TimeoutError) if gevent else nullcontext()
+    return gevent.Timeout(seconds, error) if gevent else nullcontext()
 
 
 def run_blocking(work: Callable[..., None], *arguments: object) -> None:

@@ -47,7 +47,7 @@ _COUNTERS = (
     _Counter("passed_over", "`first` handlers that a greater event shut out.", ("source", "handler")),
     _Counter(
         "forwards",
-        "How attempts to forward an event ended.",
+        "How attempts to forward an event, or to call an after_commit handler, ended.",
         ("destination", "result"),
         ("delivered", "failed", "dead"),
     ),
@@ -61,7 +61,7 @@ _REFUSALS = (
 _HISTOGRAMS = {
     "acknowledgement_seconds": "From a request's start to its commit.",
     "processing_seconds": "From an event's arrival to its being done.",
-    "forward_seconds": "From the start of a request to a destination to its answer.",
+    "forward_seconds": "How long a request to a destination, or an after_commit call, took.",
 }
 _DESTINATION_GAUGES: tuple[tuple[str, str, Callable[[Record], float]], ...] = (
     ("oldest_waiting_seconds", "The longest wait of a forward.", lambda each: each["oldest_waiting_seconds"]),

@@ -12,12 +12,21 @@ from webhook_inbox.operations import forwards, kinds, listing
 from webhook_inbox.operations.selection import ForwardSelection, count, find_event, pages
 
 _COLUMNS = ("queued_at", "destination", "event_id", "resource_id", "state", "status", "tries", "last_error")
-_HEALTH = ("destination", "host", "waiting", "failed", "dead", "oldest_waiting_seconds", "breaker", "paused")
+_HEALTH = (
+    "destination",
+    "target",
+    "waiting",
+    "failed",
+    "dead",
+    "oldest_waiting_seconds",
+    "breaker",
+    "paused",
+)
 
 
 @click.group("forwards")
 def group() -> None:
-    """Inspect and repair what handlers with `forward` send."""
+    """Inspect and repair forwards, and the calls of `after_commit` handlers."""
 
 
 def _narrowed(inbox: Inbox, selection: ForwardSelection, event_id: str | None) -> ForwardSelection:
@@ -52,7 +61,10 @@ def list_forwards(
 def destinations(inbox: Inbox, as_json: bool) -> None:
     """Show each destination's backlog and breaker."""
     found = forwards.destinations(inbox)
-    return output.print_json(found) if as_json else output.print_table(found, _HEALTH)
+    if as_json:
+        output.print_json(found)
+    else:
+        output.print_table([each | {"target": each["host"] or each["call"]} for each in found], _HEALTH)
 
 
 @group.command()
@@ -61,7 +73,7 @@ def destinations(inbox: Inbox, as_json: bool) -> None:
 @bulk_options
 @pass_inbox
 def replay(inbox: Inbox, event_id: str | None, selection: ForwardSelection, dry_run: bool, yes: bool) -> None:
-    """Send finished forwards again: an event's, or all that match the filters."""
+    """Send or run finished forwards again: an event's, or all that match the filters."""
     _act(inbox, "replay", _narrowed(inbox, selection, event_id), dry_run, yes)
 
 
@@ -105,7 +117,7 @@ def pause(inbox: Inbox, destination: str) -> None:
 @click.argument("destination")
 @pass_inbox
 def resume(inbox: Inbox, destination: str) -> None:
-    """Send a paused destination's forwards again."""
+    """Release a paused destination's forwards."""
     forwards.resume(inbox, destination)
     click.echo(f"{destination} is running.")
 

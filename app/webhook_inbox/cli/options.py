@@ -37,7 +37,9 @@ def selection_options(command: Callable[..., None]) -> Callable[..., None]:
 def forward_options(command: Callable[..., None]) -> Callable[..., None]:
     """As `selection_options`, for a command that is about forwards."""
     command = _filters(command, ForwardSelection, ForwardStatus, "Queued")
-    return click.option("--destination", help="The name of a handler with `forward`.")(command)
+    return click.option("--destination", help="The name of a handler with `forward` or `after_commit`.")(
+        command
+    )
 
 
 def _filters(

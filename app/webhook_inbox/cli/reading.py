@@ -16,6 +16,7 @@ from webhook_inbox.cli.options import (
 from webhook_inbox.inbox import Inbox
 from webhook_inbox.operations import events, listing, resources, stats
 from webhook_inbox.operations.errors import Impossible
+from webhook_inbox.operations.forwards import function_names
 from webhook_inbox.operations.selection import Selection, find_event
 from webhook_inbox.text.safety import printable
 
@@ -54,10 +55,9 @@ def show(inbox: Inbox, event_id: str, source: str | None, as_json: bool, reveal:
     if event["attempts"]:
         output.print_heading("Attempts")
         output.print_table(event["attempts"], ("at", "result", "handlers", "duration_ms", "error"))
-        if traceback := event["attempts"][-1]["traceback"]:
-            click.echo("\n" + "\n".join(map(printable, traceback.rstrip().split("\n"))))
+        _print_traceback(event["attempts"][-1]["traceback"])
     for forward in event["forwards"]:
-        _print_forward(forward)
+        _print_forward(forward, forward["destination"] in function_names(inbox))
     if event["actions"]:
         output.print_heading("Actions")
         output.print_table(event["actions"], ("at", "action", "operator"))
@@ -65,11 +65,20 @@ def show(inbox: Inbox, event_id: str, source: str | None, as_json: bool, reveal:
     return click.echo("(pruned)") if event["pruned"] else output.print_json(event["payload"])
 
 
-def _print_forward(forward: events.Record) -> None:
-    output.print_heading(f"Forward to {forward['destination']}")
+def _print_traceback(traceback: str | None) -> None:
+    if traceback:
+        click.echo("\n" + "\n".join(map(printable, traceback.rstrip().split("\n"))))
+
+
+def _print_forward(forward: events.Record, is_call: bool) -> None:
+    output.print_heading(f"{'After commit:' if is_call else 'Forward to'} {forward['destination']}")
     fields = {name: forward[name] for name in ("status", "queued_at", "next_attempt_at", "finished_at")}
     output.print_fields(fields | {"superseded": forward["superseded"] or None})
-    if attempts := [each | {"reply": _start(each["reply"])} for each in forward["attempts"]]:
+    if is_call and forward["attempts"]:
+        click.echo()
+        output.print_table(forward["attempts"], ("at", "result", "duration_ms", "error"))
+        _print_traceback(forward["attempts"][-1]["reply"])
+    elif attempts := [each | {"reply": _start(each["reply"])} for each in forward["attempts"]]:
         click.echo()
         output.print_table(attempts, ("at", "result", "status_code", "duration_ms", "error", "reply"))
 

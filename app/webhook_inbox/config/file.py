@@ -38,7 +38,8 @@ class Settings(Location):
 
     @property
     def destinations(self) -> dict[str, HandlerSettings]:
-        return {name: handler for name, handler in self.handlers.items() if handler.forward}
+        """The handlers that run after the commit: those with `forward`, and those with `after_commit`."""
+        return {name: handler for name, handler in self.handlers.items() if not handler.is_in_transaction}
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ Names = Annotated[
     list[Name], Field(min_length=1), _ONE_OR_SEVERAL, AfterValidator(lambda names: [*dict.fromkeys(names)])
 ]
 _OUR_HEADERS = ("webhook-", "content-length", "content-encoding", "transfer-encoding", "connection")
+_LIMITS = {"concurrency", "rate_limit"}
 
 
 class FromEnvironment(Table):
@@ -22,7 +23,7 @@ class FromEnvironment(Table):
 
 
 class Forwarding(Table):
-    """The keys that only a handler with `forward` takes."""
+    """The keys of a handler with `forward`. One with `after_commit` takes only the two limits."""
 
     secret_env: Variables = Field(default_factory=list)
     body: Literal["envelope", "raw"] = "envelope"
@@ -32,10 +33,10 @@ class Forwarding(Table):
         default_factory=dict
     )
     include_credentials: bool = False
-    # Requests at once, and requests a second, over all workers.
+    # Attempts at once, and attempts a second, over all workers.
     concurrency: int = Field(200, ge=1, le=500)
     rate_limit: float | None = Field(None, ge=0.1)
-    # When this many deliveries in a row fail, nothing is sent for `breaker_seconds`, and then one at a time.
+    # When this many forwards in a row fail, nothing is sent for `breaker_seconds`, and then one at a time.
     breaker_failures: int = Field(5, ge=1)
     breaker_seconds: float = Field(10, gt=0, le=3600)
 
@@ -55,9 +56,14 @@ class HandlerSettings(Forwarding):
 
     @model_validator(mode="before")
     @classmethod
-    def _shorten_timeout(cls, table: Any) -> Any:
-        # A dead worker's forwards are sent again only once their timeout is surely over.
-        return {"timeout": 15} | table if isinstance(table, dict) and "forward" in table else table
+    def _add_defaults(cls, table: Any) -> Any:
+        if isinstance(table, dict) and "forward" in table:
+            # A dead worker's forwards are sent again only once their timeout is surely over.
+            return {"timeout": 15} | table
+        if isinstance(table, dict) and table.get("after_commit"):
+            # Each call may hold a database connection, and SQLAlchemy's default pool has 15.
+            return {"concurrency": 10} | table
+        return table
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -98,8 +104,10 @@ class HandlerSettings(Forwarding):
     def _check_call(self, call: str) -> None:
         if not is_import_path(call):
             raise ValueError('call must be written "package.module:function"')
-        if misplaced := sorted(self.model_fields_set & Forwarding.model_fields.keys()):
+        if misplaced := sorted(self.model_fields_set & (Forwarding.model_fields.keys() - _LIMITS)):
             raise ValueError(f"{misplaced[0]} is only for a handler with forward; remove it")
+        if not self.after_commit and (misplaced := sorted(self.model_fields_set & _LIMITS)):
+            raise ValueError(f"{misplaced[0]} is only for a handler with forward or after_commit; remove it")
 
     def _check_forward(self) -> None:
         if self.after_commit:

@@ -2,6 +2,8 @@
 
 So a forward that is retrying holds back its own chain, and nothing else. Whoever adds to a chain or
 finishes its head holds the chain's lock, and then calls `advance`.
+
+A chain is named by the resource's ID alone, so that editing a handler's sources never reorders its forwards.
 """
 
 from collections.abc import Iterable, Sequence
@@ -22,7 +24,7 @@ from webhook_inbox.storage.tables import (
     resources,
 )
 
-# A destination's name, and a resource's.
+# A destination's name, and a resource's ID.
 Chain = tuple[str, str]
 
 _RECORDED = ("event", "destination", "chain", "outcome", "previous_state", "state", "superseded")
@@ -66,16 +68,17 @@ def chain_of(resource_id: str | None, event: int) -> str:
 
 
 def lock(database: Database, connection: Connection, chains: Iterable[Chain]) -> None:
-    """Once in a transaction, so that all take their locks in one order."""
+    """Call it once in a transaction: it takes the locks in sorted order, which prevents deadlocks."""
     database.wait_for_locks(connection, {lock_key("chain", *chain) for chain in chains})
 
 
 def add(connection: Connection, records: Sequence[dict[str, Any]]) -> None:
-    """Each goes to the end of its chain, unless its event has a forward to that destination already."""
+    """Adds each record to the end of its chain, unless its event has a forward to that destination."""
     connection.execute(_ADD, rows(records))
 
 
 def advance(connection: Connection, chains: Iterable[Chain]) -> None:
+    """Puts each chain's first unfinished forward in the outbox, unless it is there already."""
     connection.execute(_ADVANCE, rows([{"destination": name, "chain": chain} for name, chain in set(chains)]))
 
 
@@ -85,7 +88,7 @@ def forget(connection: Connection, condition: ColumnElement[bool]) -> None:
 
 
 def requeue(connection: Connection, condition: ColumnElement[bool]) -> Sequence[Row[Any]]:
-    """Moves finished forwards to the ends of their chains. One that a later one has passed is marked so."""
+    """Moves finished forwards to the ends of their chains. One that a newer has passed is superseded."""
     found = connection.execute(
         select(forwards, _newest_successor().label("successor"), _pruned_head().label("pruned_head"))
         .join(events, events.c.id == forwards.c.event)
@@ -123,16 +126,18 @@ def _pruned_head() -> Any:
 
 
 def _newest_successor() -> Any:
+    """The ID of the last forward that told the destination something newer about the same resource."""
     later, its_event = forwards.alias("later"), events.alias("its_event")
     return (
         select(func.max(later.c.id))
         .join_from(its_event, later, later.c.event == its_event.c.id)
         .where(
             its_event.c.resource_id == events.c.resource_id,
+            its_event.c.source == events.c.source,
             its_event.c.lifecycle.is_not_distinct_from(events.c.lifecycle),
             its_event.c.resource_attempt.is_not_distinct_from(events.c.resource_attempt),
             later.c.destination == forwards.c.destination,
-            # Once passed, always passed, wherever in the chain a replay has put it since.
+            # A superseded forward stays superseded, although its replay gave it a higher ID.
             (later.c.id > forwards.c.id) | forwards.c.superseded,
             ~later.c.superseded,
             # A stale event's forward tells a destination nothing newer, unless the state has moved since.

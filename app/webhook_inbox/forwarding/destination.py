@@ -1,55 +1,23 @@
 """A handler with `forward`, and the request that it makes of an event."""
 
 import hashlib
-from datetime import datetime
 from typing import Any
-
-from msgspec import Struct
 
 from webhook_inbox.config.environment import read_secret
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.config.file import Config
 from webhook_inbox.config.handlers import HandlerSettings
+from webhook_inbox.forwarding.forward import Forward, Original
 from webhook_inbox.forwarding.signing import Signing
 from webhook_inbox.providers.source import Source
 from webhook_inbox.text.documents import dump_json
 
 
-class Forward(Struct, eq=False):
-    """A forward, with what it needs of its event."""
-
-    id: int
-    event: int
-    destination: str
-    chain: str
-    outcome: str | None
-    previous_state: str | None
-    state: str | None
-    superseded: bool
-    source: str
-    event_id: str
-    event_type: str
-    resource_id: str | None
-    lifecycle: str | None
-    occurred_at: datetime | None
-    ranked_at: datetime | None
-    delivery_id: int
-    position: int | None
-
-
-class Original(Struct):
-    """The provider's request."""
-
-    body: bytes
-    headers: dict[str, str]
-    payloads: list[Any]
-
-
 class Destination:
-    def __init__(self, name: str, settings: HandlerSettings, source: Source) -> None:
+    def __init__(self, name: str, settings: HandlerSettings, sources: dict[str, Source]) -> None:
         """Raises ConfigError."""
         self.settings = settings
-        self.source = source
+        self._sources = sources
         self.url = str(settings.forward)
         self._signing = Signing(f"handlers.{name}.secret_env", settings.secret_env)
         self._headers = {}
@@ -63,7 +31,8 @@ class Destination:
     def content(self, forward: Forward, original: Original) -> tuple[bytes, dict[str, str]]:
         """The body, and the headers that describe it. Raises Malformed."""
         settings, sent = self.settings, original.payloads[forward.position or 0]
-        payload = sent if settings.include_credentials else self.source.without_credentials(sent)
+        source = self._sources[forward.source]
+        payload = sent if settings.include_credentials else source.without_credentials(sent)
         if settings.body == "raw" and forward.position is None and payload == sent:
             described = ("content-type", "content-encoding")
             return original.body, {
@@ -75,10 +44,11 @@ class Destination:
         return dump_json(document).encode(), {}
 
     def headers(self, forward: Forward, body: bytes) -> dict[str, str]:
-        """Signed as of now."""
+        """The configured headers and ours, with a signature as of now."""
         identity = f"{forward.source}\n{forward.destination}\n{forward.event_id}".encode()
         headers = self._signing.headers(f"msg_{hashlib.sha256(identity).hexdigest()[:32]}", body)
         # Also in the envelope. They are repeated here for the bodies that have none.
+        headers["webhook-source"] = forward.source
         headers["webhook-sequence"] = str(forward.id)
         if forward.outcome:
             headers["webhook-outcome"] = forward.outcome
@@ -88,10 +58,11 @@ class Destination:
 
 
 def load_destinations(config: Config) -> dict[str, Destination]:
-    """Raises ConfigError."""
+    """Those that are services, and not functions. Raises ConfigError."""
     return {
-        name: Destination(name, settings, config.sources[settings.sources[0]])
+        name: Destination(name, settings, config.sources)
         for name, settings in config.settings.destinations.items()
+        if settings.forward
     }
 
 

@@ -22,16 +22,19 @@ from webhook_inbox.storage.tables import FORWARD_CHANNEL, Lane, destinations
 # A claimed forward waits at most this long for its turn under the rate limit.
 _PACED_SECONDS = 2
 _LONGEST_HOLD = 3600
-_SHORTEST_REST = 0.005
-_LONGEST_REST = 0.25
+_SHORTEST_BACKOFF = 0.005
+_LONGEST_BACKOFF = 0.25
 
 
 class Health(Struct):
+    """A destination's row in webhook_destinations, and the database's time when it was read."""
+
     now: datetime
-    # Deliveries in a row that the destination has failed.
+    # Forwards in a row that the destination has failed.
     failures: int = 0
     # While the breaker is open, or after a 429.
     held_until: datetime | None = None
+    # When the rate limit lets the next attempt start.
     next_slot: datetime | None = None
 
     def is_tripped(self, settings: Forwarding) -> bool:
@@ -62,25 +65,25 @@ def _save(connection: Connection, name: str, state: Health) -> None:
 
 
 class Limiter:
-    """The relay's side: it lets out as many of a destination's due forwards as may be on their way."""
+    """Leases a destination's due forwards for the relay, as many as its limits allow."""
 
     def __init__(self, database: Database, settings: dict[str, HandlerSettings]) -> None:
         self._database = database
         self._settings = settings
-        # By channel: when it last let nothing out, and how long it then rests.
-        self._rests: dict[str, tuple[float, float]] = {}
+        # By channel: when it last had nothing to lease, and how long to wait before asking again.
+        self._backoffs: dict[str, tuple[float, float]] = {}
 
-    def rest(self, channel: str) -> float:
+    def backoff(self, channel: str) -> float:
         """Seconds until the channel is worth asking again; negative if it is now."""
-        since, seconds = self._rests.get(channel, (0, -math.inf))
+        since, seconds = self._backoffs.get(channel, (0, -math.inf))
         return since + seconds - time.monotonic()
 
     def lease(self, channel: str) -> Sequence[Any]:
         name = channel.removeprefix(FORWARD_CHANNEL)
         leased = _lease(self._database, name, self._settings.get(name))
-        _, last_rest = self._rests.pop(channel, (0, _SHORTEST_REST))
+        _, last = self._backoffs.pop(channel, (0, _SHORTEST_BACKOFF))
         if not leased:
-            self._rests[channel] = time.monotonic(), min(last_rest * 1.1, _LONGEST_REST)
+            self._backoffs[channel] = time.monotonic(), min(last * 1.1, _LONGEST_BACKOFF)
         return leased
 
 
@@ -106,7 +109,7 @@ def longest_wait(settings: Forwarding) -> float:
 def reserve(
     database: Database, connection: Connection, name: str, settings: Forwarding, count: int
 ) -> list[float]:
-    """Seconds from now until each of so many requests may start. Fewer, if the rest would wait too long."""
+    """Seconds until each of `count` attempts may start. Those that would wait too long are left out."""
     if not settings.rate_limit:
         return [0.0] * count
     database.wait_for_locks(connection, {lock_key("health", name)})
@@ -123,10 +126,10 @@ def reserve(
 
 
 class HealthSignal(Struct):
-    """What one request says about the destination."""
+    """What one attempt says about the destination."""
 
     is_up: bool
-    # A delivery that fails again and again may be at fault itself, so only its first failure counts.
+    # A forward that fails again and again may be at fault itself, so only its first failure counts.
     is_first_try: bool
     # From a 429's Retry-After.
     hold_seconds: float = 0
@@ -139,6 +142,7 @@ def record_outcomes(
     settings: Forwarding,
     signals: Sequence[HealthSignal],
 ) -> None:
+    """Updates the breaker, and holds the destination back if it is open or a 429 asked for that."""
     if all(signal.is_up for signal in signals) and not health(connection, name).failures:
         return
     database.wait_for_locks(connection, {lock_key("health", name)})

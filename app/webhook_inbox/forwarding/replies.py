@@ -1,4 +1,4 @@
-"""A destination's reply, without the part of its URL that may be a secret. Many a 404 repeats it."""
+"""Takes the URL's path and query out of a reply. They may hold a secret, and a 404 often repeats them."""
 
 import re
 from functools import cache

@@ -6,27 +6,13 @@ from contextlib import suppress
 from email.utils import parsedate_to_datetime
 
 import aiohttp
-from msgspec import Struct
 from yarl import URL
 
+from webhook_inbox.forwarding.forward import AttemptResult
 from webhook_inbox.forwarding.replies import redact_url
 from webhook_inbox.text.safety import storable
 
 MAX_EXCERPT_BYTES = 1000
-
-
-class SendResult(Struct):
-    status: int | None = None
-    excerpt: str | None = None
-    # None on success.
-    error: str | None = None
-    retry_after: float | None = None
-    seconds: float = 0
-
-    @property
-    def is_outage(self) -> bool:
-        """The destination is down or overloaded, and not just refusing this delivery."""
-        return self.status is None or self.status >= 500 or self.status in (408, 429)
 
 
 def open_session() -> aiohttp.ClientSession:
@@ -46,8 +32,8 @@ def open_session() -> aiohttp.ClientSession:
 
 async def post(
     session: aiohttp.ClientSession, url: str, body: bytes, headers: dict[str, str], timeout: float
-) -> SendResult:
-    started, result = time.perf_counter(), SendResult()
+) -> AttemptResult:
+    started, result = time.perf_counter(), AttemptResult()
     try:
         async with (
             asyncio.timeout(timeout),
@@ -56,7 +42,7 @@ async def post(
             result.status = reply.status
             result.retry_after = _seconds(reply.headers.get("retry-after", ""))
             excerpt = (await reply.content.read(MAX_EXCERPT_BYTES)).decode(errors="replace")
-            result.excerpt = storable(redact_url(excerpt, url))
+            result.reply = storable(redact_url(excerpt, url))
     except TimeoutError:
         result.error = f"Timeout: no answer within {timeout:g} s"
     except (aiohttp.ClientError, OSError, ValueError) as error:
@@ -67,6 +53,7 @@ async def post(
         # The status is the answer, whatever became of the body after it.
         advice = ": redirects aren't followed" if 300 <= result.status < 400 else ""
         result.error = None if 200 <= result.status < 300 else f"HTTP {result.status}{advice}"
+    result.is_outage = result.status is None or result.status >= 500 or result.status in (408, 429)
     result.seconds = time.perf_counter() - started
     return result
 

@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +12,7 @@ from sqlalchemy import Connection, bindparam, func, select, update
 from webhook_inbox.config.alerts import AlertSettings
 from webhook_inbox.config.environment import read_secret
 from webhook_inbox.config.errors import ConfigError
+from webhook_inbox.forwarding.forward import AttemptResult
 from webhook_inbox.forwarding.signing import Signing
 from webhook_inbox.inbox import Inbox
 from webhook_inbox.operations import forwards, refusals, stats
@@ -20,9 +20,6 @@ from webhook_inbox.storage.sql import NOW, after, insert_json_rows, rows
 from webhook_inbox.storage.tables import alerts, counters
 from webhook_inbox.telemetry.log import log
 from webhook_inbox.text.schema import Url
-
-if TYPE_CHECKING:
-    from webhook_inbox.forwarding.request import SendResult
 
 EVERY_SECONDS = 10
 _TIMEOUT = 10
@@ -90,7 +87,7 @@ class Alerts:
             claimed = set(connection.scalars(_CLAIM, rows(names)))
         return [alert for alert in firing if alert.name in claimed]
 
-    async def _post(self, body: bytes) -> "SendResult":
+    async def _post(self, body: bytes) -> AttemptResult:
         # The HTTP client is slow to import, and most relays never need it.
         from webhook_inbox.forwarding import request
 
@@ -140,10 +137,14 @@ def _of_signatures(connection: Connection, settings: AlertSettings) -> Iterator[
 
 def _of_destinations(inbox: Inbox, settings: AlertSettings) -> Iterator[Alert]:
     for health in forwards.destinations(inbox):
-        name = health["destination"]
-        if health["dead"]:
-            yield Alert("dead_forwards", name, f"Destination {name} has dead forwards: {health['dead']}.")
+        name, is_function = health["destination"], health["call"] is not None
+        if dead := health["dead"]:
+            subject = (
+                f"Handler {name} has dead calls" if is_function else f"Destination {name} has dead forwards"
+            )
+            yield Alert("dead_forwards", name, f"{subject}: {dead}.")
         if health["breaker"] != "closed":
             yield Alert("breaker_open", name, f"Destination {name} is failing, and its breaker is open.")
         if (seconds := health["oldest_waiting_seconds"]) > settings.backlog_seconds:
-            yield Alert("forward_backlog", name, f"A forward to {name} has waited {seconds:.0f} s.")
+            subject = "A call of" if is_function else "A forward to"
+            yield Alert("forward_backlog", name, f"{subject} {name} has waited {seconds:.0f} s.")

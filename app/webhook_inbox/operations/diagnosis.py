@@ -99,11 +99,11 @@ def _destinations(overview: Record) -> Iterator[Finding]:
         if finding := blocker(each):
             yield finding
         elif each["failed"]:
-            yield "warning", f"{name}: {counted(each['failed'], 'forward')} being retried."
+            yield "warning", f"{name}: {counted(each['failed'], _noun(each))} being retried."
         elif (waited := each["oldest_waiting_seconds"]) > _SLOW_SECONDS:
             yield _lateness(waited), f"{name}: {waiting}, the oldest for {duration(waited)}."
         if each["dead"]:
-            yield "fault", f"{name}: {counted(each['dead'], 'forward')} dead."
+            yield "fault", f"{name}: {counted(each['dead'], _noun(each))} dead."
         yield "ok", "All are keeping up."
 
 
@@ -115,12 +115,16 @@ def blocker(destination: Record) -> Finding | None:
     if destination["breaker"] != "closed":
         return "fault", f"{name} is down: its breaker is {destination['breaker']}, with {waiting}."
     if destination["held_until"]:
-        return "warning", f"{name} has asked for a rest (HTTP 429), with {waiting}."
+        return "warning", f"{name} has asked us to wait (HTTP 429), with {waiting}."
     return None
 
 
 def _backlog(destination: Record) -> str:
-    return f"{counted(destination['waiting'] + destination['failed'], 'forward')} waiting"
+    return f"{counted(destination['waiting'] + destination['failed'], _noun(destination))} waiting"
+
+
+def _noun(destination: Record) -> str:
+    return "call" if destination["call"] else "forward"
 
 
 def _lateness(seconds: float) -> str:

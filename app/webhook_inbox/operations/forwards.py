@@ -1,4 +1,4 @@
-"""Forwards and destinations, as operators read and mend them."""
+"""Forwards and destinations, as operators read and repair them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from sqlalchemy import Connection, Row, func, select, update
 
+from webhook_inbox.config.handlers import HandlerSettings
 from webhook_inbox.forwarding import chains, limiter
 from webhook_inbox.inbox import Inbox
 from webhook_inbox.operations import actions
@@ -88,10 +89,10 @@ def _find(database: Database, destination: str, event: int) -> Row[Any]:
 
 
 def replay_one(database: Database, destination: str, event: int, operator: str) -> bool:
-    """False if it was on its way anyway."""
+    """False if the forward is unfinished, and so will be attempted anyway."""
     forward = _find(database, destination, event)
     if count(database, (forwards.c.id == forward.id) & ~actions.HAS_BODY, of=ForwardSelection):
-        raise Impossible("the event's body has been pruned, so it can't be sent again")
+        raise Impossible("the event's body has been pruned, so it can't be replayed")
     return bool(replay(database, [forward.id], operator))
 
 
@@ -102,7 +103,7 @@ def discard_one(database: Database, destination: str, event: int, operator: str)
 
 
 def replay(database: Database, ids: Sequence[int], operator: str) -> int:
-    """Sends finished forwards again, and returns how many. Each gets a new `id`, at the end of its chain."""
+    """Queues finished forwards again, and returns how many. Each gets a new `id`, at the end of its chain."""
     chosen = in_ids(forwards.c.id, integers(ids))
     with database.write() as connection:
         found = connection.execute(select(forwards).where(chosen)).all()
@@ -149,19 +150,25 @@ def _check(inbox: Inbox, destination: str) -> None:
         raise NotFound(f"no destination is named {destination!r}. {suggest(destination, known)}")
 
 
+def function_names(inbox: Inbox) -> list[str]:
+    """The destinations that are `after_commit` handlers, and not services."""
+    settings = inbox.config_without_secrets.settings.destinations
+    return [name for name, handler in settings.items() if handler.after_commit]
+
+
 def destinations(inbox: Inbox) -> list[Record]:
-    """Each one's health. `breaker` is closed, open, or probing: sending one at a time until one succeeds."""
+    """Their health. `breaker` is closed, open, or probing: sending one at a time until one succeeds."""
     settings = inbox.config_without_secrets.settings.destinations
     unsettled = [ForwardStatus.WAITING, ForwardStatus.FAILED, ForwardStatus.DEAD]
     key = forwards.c.status, forwards.c.destination
-    tallied = (
+    counts = (
         select(*key, func.count(), func.min(forwards.c.id))
         .where(forwards.c.status.in_(unsettled))
         .group_by(*key)
     )
     with inbox.database.connect() as connection:
         groups = {
-            (status, name): (number, first) for status, name, number, first in connection.execute(tallied)
+            (status, name): (number, first) for status, name, number, first in connection.execute(counts)
         }
         paused = set(connection.scalars(select(pauses.c.channel)))
         found = []
@@ -176,9 +183,7 @@ def destinations(inbox: Inbox) -> list[Record]:
             found.append(
                 {
                     "destination": name,
-                    "source": own and own.sources[0],
-                    # The path and the query may hold a secret.
-                    "host": own and urlsplit(str(own.forward)).netloc,
+                    **_describe(own),
                     **{status.value: groups.get((status, name), (0,))[0] for status in unsettled},
                     "oldest_waiting_seconds": round((health.now - oldest).total_seconds(), 3)
                     if oldest
@@ -189,3 +194,14 @@ def destinations(inbox: Inbox) -> list[Record]:
                 }
             )
     return found
+
+
+def _describe(settings: HandlerSettings | None) -> Record:
+    sources = settings.sources if settings else []
+    return {
+        "source": sources[0] if len(sources) == 1 else None,
+        "sources": sources,
+        # The URL's path and query may hold a secret.
+        "host": urlsplit(settings.forward).netloc if settings and settings.forward else None,
+        "call": settings and settings.call,
+    }

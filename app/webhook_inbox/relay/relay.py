@@ -18,11 +18,11 @@ from webhook_inbox.telemetry.log import log
 
 # Messages that may wait in the broker. Past that, a backlog stays in the database.
 _QUEUE_LIMITS = {Lane.BATCH: 6, Lane.SOLO: 16, Lane.FORWARD: 32}
-# The longest sleep. It bounds the delay when a hint is lost.
+# The longest sleep. It bounds the delay when a wake-up (`Database.wake_relay`) is lost.
 _IDLE_SECONDS = 0.5
-# Senders skip hints in quick succession, so after a wake-up the relay keeps looking for a while.
-_ALERT_SECONDS = 0.12
-_ALERT_POLL = 0.01
+# Writers skip wake-ups that come in quick succession, so after one the relay polls for a while.
+_POLLING_SECONDS = 0.12
+_POLL_INTERVAL = 0.01
 # Under load it pays to let rows gather: a message costs about as much as thirty events.
 _LONGEST_GATHERING = 0.09
 _GATHERING_PER_ROW = 0.004
@@ -53,33 +53,33 @@ class Relay:
                 self._stopping.wait(1)
 
     def _run_while_connected(self, wait: Callable[[float], None]) -> None:
-        alert_until = 0.0
+        poll_until = 0.0
         while not self._stopping.is_set():
             published, next_due = self.publish_due()
             if published:
                 is_behind = next_due <= 0
                 time.sleep(
-                    _ALERT_POLL if is_behind else min(published * _GATHERING_PER_ROW, _LONGEST_GATHERING)
+                    _POLL_INTERVAL if is_behind else min(published * _GATHERING_PER_ROW, _LONGEST_GATHERING)
                 )
                 self._vacuum_after(published)
-                alert_until = time.monotonic() + _ALERT_SECONDS
-            elif time.monotonic() < alert_until:
-                time.sleep(_ALERT_POLL)
+                poll_until = time.monotonic() + _POLLING_SECONDS
+            elif time.monotonic() < poll_until:
+                time.sleep(_POLL_INTERVAL)
             elif next_due <= 0:
                 # The workers are behind, or those rows are with running handlers.
-                wait(5 * _ALERT_POLL)
+                wait(5 * _POLL_INTERVAL)
             else:
                 longest, started = min(next_due, _IDLE_SECONDS), time.monotonic()
                 wait(longest)
                 if time.monotonic() - started < longest:
-                    alert_until = time.monotonic() + _ALERT_SECONDS
+                    poll_until = time.monotonic() + _POLLING_SECONDS
 
     def publish_due(self) -> tuple[int, float]:
         """One pass. Returns how many rows it published, and the seconds until more are known to be due."""
         with self._database.read_briefly() as connection:
             channels = outbox.channels(connection)
         # A destination that could take nothing a moment ago isn't due until it is worth asking again.
-        channels = [(lane, name, max(seconds, self._limiter.rest(name))) for lane, name, seconds in channels]
+        channels = [(lane, name, max(due, self._limiter.backoff(name))) for lane, name, due in channels]
         next_due = min((seconds for _, _, seconds in channels if seconds > 0), default=_IDLE_SECONDS)
         published = 0
         for lane in Lane:
@@ -153,7 +153,7 @@ class Relay:
         self._stopping.wait(1)
 
     def _vacuum_after(self, published: int) -> None:
-        # Every row dies within moments, and autovacuum comes only once a minute.
+        # Outbox rows are deleted within moments, and autovacuum comes only once a minute.
         self._rows_since_vacuum += published
         if self._rows_since_vacuum > _VACUUM_AFTER_ROWS:
             self._rows_since_vacuum = 0

@@ -47,7 +47,7 @@ def create_celery() -> Celery:
         role.process(events)
 
     def forward(events: list[int], destination: str) -> None:
-        role.sender.send(destination, events)
+        role.forward(destination, events)
 
     # Shared tasks would be added to the user's Celery application too.
     celery.task(process, name=PROCESS_TASK, shared=False)
@@ -72,10 +72,20 @@ class WorkerRole:
     def sender(self) -> "Sender":
         # Made at the first forward, so that a worker with none doesn't pay for its threads and imports.
         from webhook_inbox.forwarding.sender import Sender
+        from webhook_inbox.worker.after_commit import load_after_commit_handlers
 
-        sender = Sender(self._inbox.database, self._inbox.config)
+        functions = load_after_commit_handlers(self._inbox.config, self._inbox.application)
+        sender = Sender(self._inbox.database, self._inbox.config, functions)
         self._running.append(sender)
         return sender
+
+    def forward(self, destination: str, events: list[int]) -> None:
+        self.sender.send(destination, events)
+        if self.sender.needs_restart:
+            log("error", role="worker", error="after_commit calls are hung, so this process restarts")
+            self._stop()
+            # A normal exit could wait for the hung threads. Celery, or `serve`, starts a new process.
+            os._exit(1)
 
     def process(self, events: list[int]) -> None:
         if not self._inbox.environment.redis_url:

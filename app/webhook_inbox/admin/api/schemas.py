@@ -69,8 +69,10 @@ _CAUSE = {
 }
 _DESTINATION = {
     "destination": TEXT,
-    "source": maybe(TEXT) | {"description": "Null once the destination has left the configuration."},
+    "source": maybe(TEXT) | {"description": "Null unless it has exactly one source."},
+    "sources": array(TEXT) | {"description": "Empty once the destination has left the configuration."},
     "host": maybe(TEXT) | {"description": "The rest of its URL may hold a secret, and is never given."},
+    "call": maybe(TEXT) | {"description": "The function, if it is an `after_commit` handler."},
     "waiting": COUNT,
     "failed": COUNT,
     "dead": COUNT,

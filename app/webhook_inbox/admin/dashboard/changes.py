@@ -20,7 +20,7 @@ _NOTICE_COOKIE = "inbox_notice"
 _NOTICES = {
     "replayed": "Queued for replay.",
     "waiting": "It was waiting for a worker already.",
-    "resent": "Queued to be sent again.",
+    "resent": "Queued again.",
     "under way": "It was on its way already.",
     "discarded": "Discarded. It can still be replayed.",
     "paused": "Paused. Nothing is lost meanwhile.",

@@ -121,6 +121,11 @@ def destination_names() -> list[str]:
 
 
 @blueprint.app_template_global()
+def function_names() -> list[str]:
+    return forwards.function_names(inbox)
+
+
+@blueprint.app_template_global()
 def blockers() -> dict[str, diagnosis.Finding]:
     """By destination."""
     found = {each["destination"]: diagnosis.blocker(each) for each in forwards.destinations(inbox)}

@@ -30,18 +30,15 @@ FILTER = (
 
 
 def examine(inbox: Inbox) -> Finding:
-    # An env.py expects to run in its project's folder, and what it prints must stay out of our JSON.
-    with (
-        chdir(inbox.environment.config_path.parent),
-        redirect_stdout(sys.stderr),
-        inbox.application.context(),
-    ):
-        try:
+    folder = inbox.environment.config_path.parent
+    try:
+        # An env.py expects to run in its project's folder, and what it prints must stay out of our JSON.
+        with chdir(folder), redirect_stdout(sys.stderr), inbox.application.context():
             config = _their_config()
-            subject = f"{config.get_main_option('script_location')}/env.py" if config else "Alembic"
             changed = _run_their_environment(config) if config else _run_defaults(inbox)
-        except (Exception, SystemExit) as error:
-            return Finding("autogenerate", CheckResult.WARN, f"your Alembic did not run: {describe(error)}")
+    except (Exception, SystemExit) as error:
+        return Finding("autogenerate", CheckResult.WARN, f"your Alembic did not run: {describe(error)}")
+    subject = f"{config.get_alembic_option('script_location')}/env.py" if config else "Alembic"
     if not changed:
         return Finding("autogenerate", CheckResult.PASS, f"{subject} leaves the inbox's tables alone")
     return Finding(
@@ -68,7 +65,7 @@ def _run_their_environment(config: Config) -> set[str]:
     changed: set[str] = set()
 
     def compare(_revision: object, context: MigrationContext) -> list[Any]:
-        changed.update(_changed_tables(context, context.opts["target_metadata"]))
+        changed.update(_changed_tables(context, context.opts.get("target_metadata")))
         # The migrations to run.
         return []
 

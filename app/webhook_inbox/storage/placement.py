@@ -148,7 +148,7 @@ def _left_behind(relations: Sequence[Relation], old: str, schema: str | None) ->
 
 
 def _listed(relations: Iterable[Relation], dialect: str) -> str:
-    return " and ".join(
+    return ", ".join(
         f"your {each.kind} {f'{each.schema}.' if dialect == 'postgresql' else ''}{each.name}"
         for each in sorted(relations)
     )

@@ -18,7 +18,7 @@ class Local(Site):
     def __init__(self, monkeypatch, *arguments, **options):
         # Counts wait in this process's memory, where other tests have left some.
         counters._pending.clear()
-        self.inbox = None
+        self.inbox = self._worker = None
         super().__init__(*arguments, **options)
         monkeypatch.delenv("REDIS_URL", raising=False)
         monkeypatch.setattr(sys, "path", [*sys.path])
@@ -75,5 +75,7 @@ class Local(Site):
     def close(self):
         sys.modules.pop("hooks", None)
         self.engine.dispose()
+        if self._worker:
+            self._worker.close()
         if self.inbox:
             self.inbox.database.engine.dispose()

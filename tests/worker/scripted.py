@@ -97,9 +97,3 @@ def send_each(site, *event_ids, **options):
     """Each to a resource of its own."""
     for event_id in event_ids:
         assert site.send(event_id, resource_id=f"r-{event_id}", **options) == 202
-
-
-def warm_up(site):
-    """A handler shares transactions only once it is known to be quick, however slow this machine is."""
-    for each in site.worker.reader._handlers["pay"]:
-        each.mean_seconds = -1000.0

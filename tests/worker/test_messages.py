@@ -1,11 +1,11 @@
-"""How a message's events share transactions, and what can't hold the message up."""
+"""Which of a message's events share a transaction, and what can't hold the message up."""
 
 import pytest
 
 from tests.support.sender import envelope, sign
 from tests.support.site import PAY
 from tests.support.waiting import wait_until
-from tests.worker.scripted import acting, attempts, calls, handler, hooks, ran, results, send_each, warm_up
+from tests.worker.scripted import acting, attempts, calls, ran, results, send_each
 from webhook_inbox.storage import outbox
 from webhook_inbox.worker import worker
 
@@ -19,8 +19,7 @@ def lease(site):
 
 @pytest.fixture
 def short_messages(monkeypatch):
-    """Or a slow machine would be given longer."""
-    monkeypatch.setattr(worker, "_WORK_PER_READING", 0)
+    monkeypatch.setattr(worker, "_MESSAGE_SECONDS", 0)
 
 
 def transactions(site):
@@ -48,16 +47,24 @@ def test_a_lost_message_costs_no_attempt(local):
 
 
 @postgresql_only
-def test_a_handler_that_is_never_triggered_does_not_split_transactions(local):
-    site = local(config=PAY + handler(on="transition"), hooks=hooks())
-    site.send("first", "payment.refunded")
+def test_each_event_with_a_handler_has_its_own_transaction_and_the_rest_share_one(local):
+    site = local(**acting(states=["paid"]))
+    for number in range(12):
+        site.send(f"e{number}", "payment.paid" if number % 3 else "payment.pending", f"r{number}")
     site.settle()
-    site.restart()
-    for number in range(10):
-        site.send(f"late{number}", "payment.paid")
+    assert (len(ran(site)), transactions(site)) == (8, 9)
+    together = (
+        "SELECT count(*) FROM effects JOIN webhook_events e USING (event_id) WHERE e.xmin = effects.xmin"
+    )
+    assert site.sql(together) == [(8,)]
+
+
+def test_a_resources_events_keep_their_order_whichever_of_them_have_handlers(local):
+    site = local(**acting(states=["paid"]))
+    for state in ("created", "paid", "settled", "refunded"):
+        site.send(state, f"payment.{state}")
     site.settle()
-    assert ran(site) == ["first"]
-    assert transactions(site) < 6
+    assert site.sql("SELECT DISTINCT outcome FROM webhook_events") == [("applied",)]
 
 
 @postgresql_only
@@ -72,7 +79,7 @@ def test_a_slow_handler_does_not_split_the_events_of_other_states(local):
 
 @postgresql_only
 def test_one_stall_neither_scatters_a_message_nor_sends_its_rest_to_the_back(local, short_messages):
-    site = local(**acting("time.sleep(0.6)"))
+    site = local(**acting("time.sleep(0.1)"))
     send_each(site, "odd", "a", "b")
     message = lease(site)
     send_each(site, "later")
@@ -84,7 +91,7 @@ def test_one_stall_neither_scatters_a_message_nor_sends_its_rest_to_the_back(loc
 
 @postgresql_only
 def test_the_events_of_a_handler_that_stays_slow_are_spread_over_the_workers(local, short_messages):
-    site = local(**acting("time.sleep(0.6)"))
+    site = local(**acting("time.sleep(0.1)"))
     send_each(site, "odd1", "odd2", "odd3", "odd4")
     site.worker.process(lease(site))
     site.worker.process(lease(site))
@@ -92,21 +99,13 @@ def test_the_events_of_a_handler_that_stays_slow_are_spread_over_the_workers(loc
 
 
 def test_a_message_that_is_given_longer_keeps_its_claims(local, monkeypatch):
-    monkeypatch.setattr(worker, "_WORK_PER_READING", 1e6)
-    monkeypatch.setattr(worker, "_MOST_MESSAGE_SECONDS", 600)
+    monkeypatch.setattr(worker, "_MESSAGE_SECONDS", 600)
     due = "session.scalar(text('SELECT max(due_at) FROM webhook_outbox'))"
     site = local(**acting(f"write(event, session, 'saw', str({due})); time.sleep(0.6)"))
     send_each(site, "odd1", "odd2")
     site.worker.process(lease(site))
     [first, second] = site.sql("SELECT note FROM effects WHERE handler = 'saw' ORDER BY event_id")
     assert first < second
-
-
-def test_a_slow_handler_is_not_interrupted_the_first_time(local):
-    site = local(**acting("time.sleep(1)"))
-    send_each(site, "odd", "z")
-    site.settle()
-    assert calls(site) == ran(site) == ["odd", "z"]
 
 
 @postgresql_only
@@ -136,7 +135,6 @@ def test_a_full_disk_under_a_handler_costs_no_attempt(local):
 
 def test_an_event_that_can_no_longer_be_read_is_held_alone(local):
     site = local(**acting())
-    warm_up(site)
     send_each(site, "a", "z")
     site.post(sign(body := envelope("b")))
     site.sql("UPDATE webhook_deliveries SET body = :cut WHERE body = :body", cut=body[:-1], body=body)

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.worker.scripted import acting, attempts, calls, ran, results, send_each, try_again, warm_up
+from tests.worker.scripted import acting, attempts, calls, ran, results, send_each, try_again
 from webhook_inbox.config.tuning import Retry
 
 THREE_TRIES = "[retry]\nmax_attempts = 3\nfirst_delay = 1000\n"
@@ -102,7 +102,6 @@ def test_a_handler_gives_up_at_once(local):
 )
 def test_any_failure_can_be_recorded(local, code):
     site = local(**acting(code, more=THREE_TRIES))
-    warm_up(site)
     send_each(site, "a", "odd")
     site.settle()
     assert results(site, "odd") == ["failed"]
@@ -111,7 +110,6 @@ def test_any_failure_can_be_recorded(local, code):
 
 def test_a_failing_event_does_not_hold_back_its_resource(local):
     site = local(**acting("assert event.attempt > 1", more=THREE_TRIES))
-    warm_up(site)
     site.send("odd", "payment.paid")
     site.send("b", "payment.pending")
     site.settle()
@@ -125,6 +123,7 @@ def test_a_failing_event_does_not_hold_back_its_resource(local):
     [
         "time.sleep(600)",
         "while True: pass",
+        "import asyncio; return asyncio.sleep(600)",
         "import socket; ends = socket.socketpair(); ends[0].recv(1)",
         f"session.execute(text('{ENDLESS} SELECT max(x) FROM n'))",
         f"""
@@ -144,7 +143,6 @@ def test_a_failing_event_does_not_hold_back_its_resource(local):
 )
 def test_a_handler_is_stopped_at_its_time_limit(local, hang):
     site = local(**acting(hang, timeout=0.6, more=THREE_TRIES))
-    warm_up(site)
     send_each(site, "a", "odd", "z")
     site.settle()
     assert attempts(site, "odd") == [("failed", "TimeoutError: act ran past its time limit of 0.6 s")]
@@ -154,8 +152,8 @@ def test_a_handler_is_stopped_at_its_time_limit(local, hang):
 
 def test_a_usually_quick_handler_still_gets_its_whole_time_limit(local):
     site = local(**acting("time.sleep(1)"))
-    warm_up(site)
-    send_each(site, "a", "odd", "z")
+    quick = [f"e{number}" for number in range(10)]
+    send_each(site, *quick, "odd", "z")
     site.settle()
-    assert ran(site) == ["a", "odd", "z"]
+    assert calls(site) == ran(site) == [*quick, "odd", "z"]
     assert results(site, "odd") == ["processed"]

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.site import PAY
-from tests.worker.scripted import acting, attempts, calls, handler, hooks, ran, results, send_each, warm_up
+from tests.worker.scripted import acting, attempts, calls, handler, hooks, ran, results, send_each
 
 HIDES_AN_ERROR = """
     try:
@@ -13,14 +13,12 @@ HIDES_AN_ERROR = """
 """
 
 
-@pytest.fixture(params=["alone", "shared"])
-def among_neighbours(request, local):
+@pytest.fixture
+def among_neighbours(local):
     """Runs the code for the middle one of three events, and checks that the other two come to no harm."""
 
     def run(after="pass", **options):
         site = local(**acting(after, **options))
-        if request.param == "shared":
-            warm_up(site)
         send_each(site, "a", "odd", "z")
         site.settle()
         assert [results(site, each) for each in "az"] == [["processed"]] * 2
@@ -79,6 +77,8 @@ def test_a_later_handlers_failure_undoes_an_earlier_ones_writes(local):
         "session.execute(text('COMMIT'))",
         "session.execute(text('/* so */ end'))",
         "session.connection().connection.cursor().execute('COMMIT')",
+        "session.connection().connection.cursor().connection.commit()",
+        "session.connection().connection.cursor().executescript('SELECT 1')",
         "session.close()",
     ],
 )
@@ -132,6 +132,7 @@ def test_a_handler_that_ends_the_transaction_fails(among_neighbours, ending):
     [
         "session.commit()",
         "session.commit(); session.execute(text('SELECT 1'))",
+        "with session.get_bind().connect() as other: other.execute(text('SELECT 1'))",
         "with session: session.execute(text(\"SELECT CASE WHEN true THEN '; commit' END\"))",
         """
         try:
@@ -176,11 +177,91 @@ def test_a_constraint_that_fails_only_at_the_commit(among_neighbours):
 
 
 @pytest.mark.parametrize("backend", ["postgresql"])
-@pytest.mark.parametrize("setting", ["SET LOCAL search_path = nowhere", "SET search_path = nowhere"])
-def test_a_handlers_settings_end_with_it(among_neighbours, setting):
-    site = among_neighbours(f"session.execute(text('{setting}'))")
-    assert site.event("odd").status in ("processed", "failed")
-    assert ("odd" in ran(site)) == (site.event("odd").status == "processed")
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "SET LOCAL app.tenant = 7",
+        "SET app.tenant = 7",
+        "SELECT set_config($$app.tenant$$, $$7$$, false)",
+        "SET LOCAL search_path = nowhere",
+        "SET search_path = nowhere",
+        "SET LOCAL ROLE pg_monitor",
+        "SET ROLE pg_monitor",
+        "SET SESSION AUTHORIZATION pg_monitor",
+        "SET default_transaction_read_only = on",
+    ],
+)
+def test_a_handlers_settings_reach_neither_our_tables_nor_the_next_event(local, setting):
+    seen = "concat(current_user, current_setting('search_path'), current_setting('app.tenant', true))"
+    config = PAY + handler() + handler("note", events=["payment.settled"])
+    note = f'def note(event, session): write(event, session, "saw", session.scalar(text("SELECT {seen}")))'
+    site = local(config=config, hooks=hooks(f"session.execute(text('{setting}'))") + note)
+    send_each(site, "odd")
+    send_each(site, "z", event_type="payment.settled")
+    site.settle()
+    assert_done(site)
+    assert site.sql("SELECT note FROM effects WHERE handler = 'saw'") == [('inbox"$user", public',)]
+
+
+@pytest.mark.parametrize("backend", ["postgresql"])
+def test_a_deferred_trigger_sees_its_handlers_settings(local):
+    site = local(**acting("session.execute(text('SET LOCAL app.tenant = 7'))"))
+    site.sql("""
+        CREATE TABLE tenants (id text);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS
+            $$ BEGIN INSERT INTO tenants VALUES (current_setting('app.tenant')); RETURN NULL; END $$;
+        CREATE CONSTRAINT TRIGGER late AFTER INSERT ON effects INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION note()
+    """)
+    send_each(site, "odd")
+    site.settle()
+    assert site.sql("SELECT id FROM tenants") == [("7",)]
+
+
+@pytest.mark.parametrize("backend", ["postgresql"])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "assert session.scalars(text('SELECT 9').execution_options(yield_per=2)).all() == [9]",
+        """
+        from psycopg2 import extras, sql
+        query = sql.SQL("INSERT INTO {} (event_id) VALUES %s").format(sql.Identifier("effects"))
+        extras.execute_values(session.connection().connection.cursor(), query, [("m",), ("n",)])
+        """,
+    ],
+)
+def test_the_drivers_own_features_work(among_neighbours, code):
+    assert_done(among_neighbours(code))
+
+
+@pytest.mark.parametrize("backend", ["postgresql"])
+def test_a_worker_goes_on_when_its_connection_is_replaced_between_events(local):
+    site = local(**acting())
+    send_each(site, "a")
+    site.settle()
+    # As a pooler's next connection would be: without our prepared statements.
+    site.worker._transactions._connection.execute("DEALLOCATE ALL")
+    send_each(site, "b")
+    site.settle()
+    site.sql(
+        "SELECT pg_terminate_backend(:pid, 9000)",
+        pid=site.worker._transactions._connection.driver.info.backend_pid,
+    )
+    send_each(site, "c")
+    site.settle()
+    assert [results(site, each) for each in "abc"] == [["processed"]] * 3
+
+
+def test_any_text_survives_the_workers_statements(local):
+    site = local(**acting())
+    names = ["it's", "back\\slash\\", "\\'); DROP TABLE effects; --", "%s %(x)s $1 :x", 'q"\N{SNOWMAN}']
+    for number, name in enumerate(names):
+        site.send(f"a{number}", "payment.paid", name)
+        site.send(f"b{number}", "payment.pending", name)
+    site.settle()
+    assert sorted(site.sql("SELECT resource_id, state FROM webhook_resources")) == sorted(
+        (n, "paid") for n in names
+    )
 
 
 @pytest.mark.parametrize("backend", ["postgresql"])

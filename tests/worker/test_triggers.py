@@ -8,7 +8,7 @@ from sqlalchemy.exc import IntegrityError
 
 from tests.support.sender import envelope, sign
 from tests.support.site import PAY
-from tests.worker.scripted import acting, handler, hooks, ran
+from tests.worker.scripted import acting, handler, hooks, ran, try_again
 
 FULFIL = handler("fulfil", "first", states=["@paid"])
 ALL_FOUR = PAY + handler("ledger") + handler("mirror", "update") + handler("notify", "transition") + FULFIL
@@ -161,3 +161,56 @@ def test_first_is_not_skipped_silently_when_an_edited_table_moves_a_resource_int
     site.cli("replay", "e3")
     site.settle()
     assert site.sql("SELECT event_id FROM webhook_firsts") == [("e3",)]
+
+
+def test_a_handler_cannot_change_the_next_ones_payload_or_headers(local):
+    code = """
+        def spoil(event, session):
+            event.payload["data"]["lines"].append(3)
+            event.headers.clear()
+
+        def see(event, session):
+            assert event.payload["data"] == {"lines": [1, 2]} and event.headers
+    """
+    site = local(config=PAY + handler("spoil") + handler("see"), hooks=code)
+    site.send("a", data={"lines": [1, 2]})
+    site.settle()
+    assert site.statuses() == {"a": "processed"}
+
+
+def test_one_handler_takes_several_sources_and_lifecycles(local):
+    other = """
+        [sources.other]
+        provider = "generic"
+        keys = [{ id = "1", env = "OTHER_SECRET" }]
+        lifecycles.sale = { events = ["sale.*"], ranks = ["open", "won"], groups.paid = ["won"] }
+    """
+    fulfil = handler(
+        "fulfil", "first", source=["pay", "other"], lifecycle=["payment", "sale"], states=["@paid"]
+    )
+    site = local(config=PAY + other + fulfil, hooks=hooks(), env={"OTHER_SECRET": "another secret"})
+    site.send("a")
+    for event_id in "bc":
+        site.post(sign(envelope(event_id, "sale.won"), secret="another secret"), "other")
+    site.settle()
+    assert ran(site, "fulfil") == ["a", "b"]
+
+
+def test_an_async_handler_is_in_the_transaction_and_keeps_its_loop(local):
+    code = """
+async def act(event, session, loops=set()):
+    import asyncio
+    loops.add(asyncio.get_running_loop())
+    write(event, session)
+    await asyncio.sleep(0)
+    await asyncio.to_thread(write, event, session, "threaded")
+    assert len(loops) == 1
+    if event.attempt == 1:
+        event.retry()
+"""
+    site = local(config=PAY + handler(), hooks=hooks() + code)
+    site.send("a")
+    site.settle()
+    assert (site.event("a").status, site.effects()) == ("failed", [])
+    try_again(site)
+    assert site.effects() == [("a", "act"), ("a", "threaded")]

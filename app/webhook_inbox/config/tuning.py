@@ -26,7 +26,7 @@ class Retry(Table):
 
 
 class Worker(Table):
-    # The most event IDs in one message. At 1, no two events share a transaction.
+    # The most event IDs in one message.
     batch_size: int = Field(200, ge=1, le=1000)
     # How often one event may take its worker's process down before it is dead.
     max_crashes: int = Field(5, ge=1)

@@ -1,19 +1,21 @@
-"""A Django project."""
+"""A Django project. While a handler runs, its default database connection is the event's."""
 
+import copy
 import os
-from collections.abc import Iterator
+from collections.abc import Awaitable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import django
+from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.apps import apps
-from django.db import close_old_connections, connections
-from sqlalchemy import URL
+from django.db import DEFAULT_DB_ALIAS, close_old_connections, connections
+from psycopg2 import extensions, extras
+from sqlalchemy import URL, Engine, event
 
-from webhook_inbox.integrations.application import Application
-
-# Django's own keys among a database's OPTIONS. The rest are libpq's.
-_NOT_LIBPQ = ("assume_role", "isolation_level", "pool", "prepare_threshold", "server_side_binding")
+from webhook_inbox.integrations.application import Application, Call, Callback, libpq_options
+from webhook_inbox.storage.transactions.guard import GuardedConnection, MisusedTransaction
+from webhook_inbox.storage.transactions.sessions import StrictSession
 
 
 class DjangoApplication(Application):
@@ -22,8 +24,9 @@ class DjangoApplication(Application):
         os.environ.setdefault("DJANGO_SETTINGS_MODULE", settings_module)
         if not apps.ready:
             django.setup()
-        default = connections["default"]
+        default = connections[DEFAULT_DB_ALIAS]
         self.database_url = _url(default.vendor, default.settings_dict)
+        self._joined: Any = None
 
     @contextmanager
     def context(self) -> Iterator[None]:
@@ -34,14 +37,95 @@ class DjangoApplication(Application):
         finally:
             close_old_connections()
 
+    def connect(self) -> Any:
+        default = connections[DEFAULT_DB_ALIAS]
+        settings = copy.copy(default.settings_dict)
+        settings["OPTIONS"] = {name: value for name, value in settings["OPTIONS"].items() if name != "pool"}
+        # Django would open a named cursor on the driver's connection, past the guard.
+        settings |= {"AUTOCOMMIT": True, "CONN_HEALTH_CHECKS": False, "DISABLE_SERVER_SIDE_CURSORS": True}
+        self._joined = type("DatabaseWrapper", (_InEventTransaction, type(default)), {})(settings)
+        return self._joined.open_for_events()
+
+    def disconnect(self) -> None:
+        for connection in connections.all(initialized_only=True):
+            connection.close()
+            if getattr(connection, "pool", None):
+                connection.close_pool()
+
+    def run_handler(self, call: Call, engine: Engine) -> Sequence[Callback]:
+        if engine.dialect.name == "postgresql" and not event.contains(
+            engine, "before_cursor_execute", _load_as_usual
+        ):
+            event.listen(engine, "before_cursor_execute", _load_as_usual)
+        joined, usual = self._joined, connections[DEFAULT_DB_ALIAS]
+        joined.reset()
+        connections[DEFAULT_DB_ALIAS] = joined
+        try:
+            with self.context():
+                self._run_with(StrictSession(engine, expire_on_commit=False), call)
+        finally:
+            connections[DEFAULT_DB_ALIAS] = usual
+        if joined.needs_rollback:
+            raise MisusedTransaction(
+                "the handler hid a database error, or asked for a rollback, outside any block of its own. "
+                "Wrap what may be undone in `with transaction.atomic():`."
+            )
+        return [function for _, function, _ in joined.run_on_commit]
+
+    def _wait_for(self, awaitable: Awaitable[object]) -> None:
+        super()._wait_for(self._with_joined_thread(awaitable))
+
+    async def _with_joined_thread(self, awaitable: Awaitable[object]) -> None:
+        """The ORM's async calls run in a thread, so the handler gets one with the event's connection."""
+        async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+            await sync_to_async(connections.__setitem__)(DEFAULT_DB_ALIAS, self._joined)
+            try:
+                await awaitable
+            finally:
+                await sync_to_async(connections.close_all)()
+
+
+class _InEventTransaction:
+    """Mixed into Django's database wrapper, which then acts as it does inside `atomic`."""
+
+    def open_for_events(self: Any) -> Any:
+        """Returns the driver's connection, set up as Django does it."""
+        self.connect()
+        driver, self.connection = self.connection, GuardedConnection(may_roll_back=False)
+        self.autocommit = False
+        self.inc_thread_sharing()
+        return driver
+
+    def reset(self: Any) -> None:
+        self.in_atomic_block, self.needs_rollback = True, False
+        for state in (self.atomic_blocks, self.savepoint_ids, self.run_on_commit):
+            state.clear()
+
+    def rollback(self: Any) -> None:
+        self.needs_rollback = True
+
+    def _ignore(self, *_arguments: object, **_options: object) -> None:
+        """The transaction and the connection are the worker's to end."""
+
+    commit = set_autocommit = close = close_if_unusable_or_obsolete = _ignore
+
+
+def _load_as_usual(_connection: object, cursor: Any, *_: object) -> None:
+    """Django has its driver leave jsonb as text, and relabel times. SQLAlchemy expects neither."""
+    if isinstance(cursor, extensions.cursor):
+        extras.register_default_jsonb(cursor)
+        return
+    import psycopg
+
+    for name in ("jsonb", "timestamptz", "inet", "cidr"):
+        oid = psycopg.adapters.types[name].oid
+        cursor.adapters.register_loader(oid, psycopg.adapters.get_loader(oid, psycopg.pq.Format.TEXT))
+
 
 def _url(vendor: str, settings: dict[str, Any]) -> URL:
     if vendor != "postgresql":
         return URL.create(vendor, database=str(settings["NAME"]))
-    host, options = settings["HOST"], settings["OPTIONS"]
-    query = {
-        key: str(value) for key, value in options.items() if key not in _NOT_LIBPQ and not callable(value)
-    }
+    host = settings["HOST"]
     is_socket = host.startswith("/")
     return URL.create(
         vendor,
@@ -50,5 +134,5 @@ def _url(vendor: str, settings: dict[str, Any]) -> URL:
         None if is_socket else host or None,
         int(settings["PORT"]) if settings["PORT"] else None,
         settings["NAME"] or None,
-        query | ({"host": host} if is_socket else {}),
+        libpq_options(settings["OPTIONS"]) | ({"host": host} if is_socket else {}),
     )

@@ -30,6 +30,7 @@ from sqlalchemy import (
 
 from webhook_inbox.storage.sql import (
     NOW,
+    Writes,
     after,
     in_ids,
     insert_json_rows,
@@ -52,7 +53,8 @@ _MINE = _LISTED & (outbox.c.claim == bindparam("token"))
 _UNPAUSED = outbox.c.channel.not_in(select(pauses.c.channel))
 
 
-def _listing(events: Sequence[int], destination: str = "", **others: Any) -> dict[str, Any]:
+def listing(events: Sequence[int], destination: str = "", **others: Any) -> dict[str, Any]:
+    """The parameters of a statement about these events' rows."""
     return {"events": integers(events), "to": destination, **others}
 
 
@@ -196,15 +198,20 @@ def claim(
     seconds: float = CLAIM_LEASE,
 ) -> Sequence[Row[Any]]:
     """Takes those of a message's rows that are still on offer. A repeated message finds none."""
-    return connection.execute(_CLAIM, _listing(events, destination, token=token, seconds=seconds)).all()
+    return connection.execute(_CLAIM, listing(events, destination, token=token, seconds=seconds)).all()
 
 
-_LOCK = select(outbox.c.event).where(_MINE).with_for_update(skip_locked=True)
+LOCK = select(outbox.c.event).where(_MINE).with_for_update(skip_locked=True)
 
 
 def lock(connection: Connection, events: Sequence[int], token: int, destination: str = "") -> set[int]:
     """Those still under this claim. The relay passes them over until the transaction ends."""
-    return set(connection.scalars(_LOCK, _listing(events, destination, token=token)))
+    return set(connection.scalars(LOCK, listing(events, destination, token=token)))
+
+
+def wait_for_lock(connection: Connection, event: int, token: int) -> bool:
+    """As `lock`, but waits out the relay, which may be publishing a row whose lease has run out."""
+    return bool(connection.execute(LOCK.with_for_update(), listing([event], token=token)).first())
 
 
 _RENEW = update(outbox).where(_MINE, ~outbox.c.published).values(due_at=after(CLAIM_LEASE))
@@ -212,14 +219,14 @@ _RENEW = update(outbox).where(_MINE, ~outbox.c.published).values(due_at=after(CL
 
 def renew(connection: Connection, events: Sequence[int], token: int) -> Sequence[Row[Any]]:
     """Returns the claims that still hold, as they are now."""
-    return connection.execute(_RENEW.returning(*_CLAIMED), _listing(events, token=token)).all()
+    return connection.execute(_RENEW.returning(*_CLAIMED), listing(events, token=token)).all()
 
 
 _FINISH = delete(outbox).where(_MINE)
 
 
-def finish(connection: Connection, events: Sequence[int], token: int, destination: str = "") -> None:
-    connection.execute(_FINISH, _listing(events, destination, token=token))
+def finish(connection: Connection | Writes, events: Sequence[int], token: int, destination: str = "") -> None:
+    connection.execute(_FINISH, listing(events, destination, token=token))
 
 
 _RETRIES = json_rows(
@@ -245,7 +252,7 @@ _RETRY = (
 )
 
 
-def retry(connection: Connection, retries: Sequence[dict[str, Any]], token: int) -> None:
+def retry(connection: Connection | Writes, retries: Sequence[dict[str, Any]], token: int) -> None:
     """Each has the row's `event` and `destination`, its new `lane` and `failures`, and a `delay`."""
     listed = integers([each["event"] for each in retries])
     connection.execute(_RETRY, rows(retries) | {"token": token, "events": listed})
@@ -262,11 +269,11 @@ def hand_back(
 ) -> None:
     """Gives up a claim at no cost to the rows' attempts."""
     statement = _HAND_BACK_FOR_LATER if delay else _HAND_BACK_FOR_NOW
-    connection.execute(statement, _listing(events, destination, token=token, to_lane=lane, delay=delay))
+    connection.execute(statement, listing(events, destination, token=token, to_lane=lane, delay=delay))
 
 
 _SURVIVED = update(outbox).where(_LISTED, outbox.c.crashes > 0).values(crashes=outbox.c.crashes - 1)
 
 
 def uncount_crash(connection: Connection, events: Sequence[int]) -> None:
-    connection.execute(_SURVIVED, _listing(events))
+    connection.execute(_SURVIVED, listing(events))

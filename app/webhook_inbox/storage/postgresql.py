@@ -1,16 +1,13 @@
-import re
 import select
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import cache
 from typing import Any
 
-from psycopg2 import ProgrammingError, extensions
 from sqlalchemy import URL, Connection, Table, create_engine, text
 from sqlalchemy.exc import DBAPIError
 
-from webhook_inbox.storage.database import Database, Sealable
+from webhook_inbox.storage.database import Database
 from webhook_inbox.storage.sql import integers
 
 # The relay keeps looking for longer than this after any work, so a steady stream needs no hints.
@@ -22,9 +19,8 @@ _OUTAGES = ("08P01", "53100", "53200", "53300", "57P", "58030")
 
 # The outbox swings between empty and a backlog faster than its statistics follow. Believing it empty,
 # the planner reads all of it for each statement. So ours are held to indexes; a handler's are not.
-_PLANNING = ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
-_OUR_PLANS = ", ".join(f"set_config('{name}', 'off', true)" for name in _PLANNING)
-_USUAL_PLANS = "; ".join(f"SET LOCAL {name} TO DEFAULT" for name in _PLANNING)
+PLANNING = ("enable_seqscan", "enable_bitmapscan", "enable_hashjoin", "enable_mergejoin", "jit")
+_OUR_PLANS = ", ".join(f"set_config('{name}', 'off', true)" for name in PLANNING)
 
 # The other settings free the locks of a worker that is frozen, or whose host has vanished.
 _LOCK = text(f"""
@@ -45,8 +41,17 @@ _WAIT_FOR_LOCKS = text("""
 """)
 
 
+def sqlstate(error: BaseException | None) -> str | None:
+    """Of psycopg2's error, or of psycopg 3's, which an application may use."""
+    return getattr(error, "pgcode", None) or getattr(error, "sqlstate", None)
+
+
+def is_outage_code(code: str | None) -> bool:
+    return code is not None and code.startswith(_OUTAGES)
+
+
 class PostgreSQL(Database):
-    shares_transactions = True
+    has_parallel_workers = True
 
     def __init__(self, url: URL, schema: str | None = None) -> None:
         defaults = {
@@ -60,7 +65,6 @@ class PostgreSQL(Database):
         }
         engine = create_engine(
             url.update_query_dict({key: value for key, value in defaults.items() if key not in url.query}),
-            connect_args={"connection_factory": _Connection},
             # Locks are taken first and rows read after, which needs a snapshot per statement.
             isolation_level="READ COMMITTED",
             hide_parameters=True,
@@ -83,12 +87,6 @@ class PostgreSQL(Database):
             connection.exec_driver_sql(_BRIEFLY)
             yield connection
 
-    def begin_handling(self, connection: Connection) -> None:
-        connection.exec_driver_sql(_USUAL_PLANS)
-
-    def end_handling(self, connection: Connection) -> None:
-        connection.exec_driver_sql(f"SELECT {_OUR_PLANS}")
-
     def lock_resources(self, connection: Connection, keys: set[int], seconds: float) -> set[int]:
         parameters = {"keys": f"{{{integers(list(keys))}}}", "limit": str(round(seconds * 1000))}
         return keys.difference(connection.execute(_LOCK, parameters).scalar_one())
@@ -103,27 +101,15 @@ class PostgreSQL(Database):
             connection.execute(text("SELECT pg_advisory_xact_lock(:key)"), {"key": _MIGRATION_LOCK})
             yield connection
 
-    def seal(self, driver: Any, sealed: bool) -> None:
-        driver.sealed = sealed
-
-    def is_sound(self, driver: Any) -> bool:
-        return not driver.closed and driver.get_transaction_status() == extensions.TRANSACTION_STATUS_INTRANS
-
-    def interrupt(self, driver: Any) -> bool:
-        if driver.closed or driver.get_transaction_status() != extensions.TRANSACTION_STATUS_ACTIVE:
-            return False
-        driver.cancel()
-        return True
-
     def is_outage(self, error: BaseException) -> bool:
         if not isinstance(error, DBAPIError):
             return False
-        code = getattr(error.orig, "pgcode", None)
+        code = sqlstate(error.orig)
         # A failure to connect has neither a statement nor a code.
-        return error.connection_invalidated or (code.startswith(_OUTAGES) if code else not error.statement)
+        return error.connection_invalidated or (is_outage_code(code) if code else not error.statement)
 
     def is_deadlock(self, error: BaseException) -> bool:
-        return isinstance(error, DBAPIError) and getattr(error.orig, "pgcode", None) == "40P01"
+        return isinstance(error, DBAPIError) and sqlstate(error.orig) == "40P01"
 
     def wake_relay(self) -> None:
         last, self._last_work_at = self._last_work_at, time.monotonic()
@@ -151,42 +137,3 @@ class PostgreSQL(Database):
         with self.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             name = f'"{self.schema}".{table.name}' if self.schema else table.name
             connection.exec_driver_sql(f"VACUUM (SKIP_LOCKED, TRUNCATE false, INDEX_CLEANUP on) {name}")
-
-
-class _Connection(Sealable, extensions.connection):
-    def cursor(self, name: Any = None, cursor_factory: Any = None, *more: Any, **options: Any) -> Any:
-        if self.sealed:
-            cursor_factory = _sealed(cursor_factory or extensions.cursor)
-        return super().cursor(name, cursor_factory, *more, **options)
-
-    # These two end the transaction without a call to `rollback`.
-    def set_isolation_level(self, level: int | None) -> None:
-        self.refuse_if_sealed()
-        super().set_isolation_level(level)
-
-    def reset(self) -> None:
-        self.refuse_if_sealed()
-        super().reset()
-
-    def refuse_if_sealed(self) -> None:
-        if self.sealed:
-            raise ProgrammingError("a handler can't commit or end its event's transaction")
-
-
-_QUOTED = re.compile(r"""--[^\n]*|/\*.*?\*/|\bE'(?:\\.|[^'])*'|'[^']*'|"[^"]*"|(\$\w*\$).*?\1""", re.S | re.I)
-_ENDINGS = r"(commit|end|abort|prepare\s+transaction|rollback(?!(\s+\w+)?\s+to\b))\b"
-_MAY_END = re.compile(rf"\b{_ENDINGS}", re.I)
-_ENDS = re.compile(rf"(^|;)\s*{_ENDINGS}", re.I)
-
-
-@cache
-def _sealed(kind: Any) -> Any:
-    class SealedCursor(kind):  # type: ignore[misc]
-        """Refuses SQL that would end the transaction."""
-
-        def execute(self, query: Any, vars: Any = None) -> None:
-            if isinstance(query, str) and _MAY_END.search(query) and _ENDS.search(_QUOTED.sub(" ", query)):
-                self.connection.refuse_if_sealed()
-            super().execute(query, vars)
-
-    return SealedCursor

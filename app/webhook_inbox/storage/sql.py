@@ -11,6 +11,7 @@ from sqlalchemy import (
     ColumnElement,
     DateTime,
     Dialect,
+    Executable,
     Integer,
     LargeBinary,
     Select,
@@ -43,8 +44,24 @@ class Moment(TypeDecorator[datetime]):
     def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and value.astimezone(UTC)
 
-    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
-        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+    def result_processor(self, dialect: Dialect, coltype: object) -> Any:
+        return _in_utc
+
+
+def _in_utc(value: datetime | str | None) -> datetime | None:
+    # SQLite gives text, unless the connection is Django's.
+    moment = datetime.fromisoformat(value) if isinstance(value, str) else value
+    return moment and (moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC))
+
+
+class Writes:
+    """Stands in for a connection, and collects statements to be sent together."""
+
+    def __init__(self) -> None:
+        self.statements: list[tuple[Executable, dict[str, Any]]] = []
+
+    def execute(self, statement: Executable, parameters: dict[str, Any]) -> None:
+        self.statements.append((statement, parameters))
 
 
 class after(FunctionElement[datetime]):
@@ -108,7 +125,8 @@ def _json_rows_on_postgresql(element: _JsonRows, compiler: SQLCompiler, **option
         values.append(f"decode({name}, 'base64') AS {name}" if is_binary else name)
         declarations.append(f"{name} {'TEXT' if is_binary else each.type.compile(compiler.dialect)}")
     records = compiler.process(bindparam("rows", type_=Text), **options)
-    return f"SELECT {', '.join(values)} FROM json_to_recordset({records}) AS r({', '.join(declarations)})"
+    source = f"json_to_recordset(CAST({records} AS json)) AS r({', '.join(declarations)})"
+    return f"SELECT {', '.join(values)} FROM {source}"
 
 
 @compiles(_JsonRows, "sqlite")

@@ -4,14 +4,14 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import URL, Connection, create_engine
 from sqlalchemy.exc import DBAPIError, OperationalError
 
-from webhook_inbox.storage.database import Busy, Database, Sealable
+from webhook_inbox.storage.database import Busy, Database
 
 _OUTAGES = {
     sqlite3.SQLITE_BUSY,
@@ -26,7 +26,7 @@ _READER_PATIENCE_MS = 2000
 class SQLite(Database):
     """One write lock for everyone. So reads take no transaction, and writes begin as late as they can."""
 
-    shares_transactions = False
+    has_parallel_workers = False
 
     def __init__(self, url: URL) -> None:
         self._path = str(url.database)
@@ -43,10 +43,8 @@ class SQLite(Database):
             check_same_thread=False,
             factory=_Connection,
         )
-        driver.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA foreign_keys=ON")
-        driver.create_function("inbox_after", 1, _after, deterministic=True)
-        driver.create_function("inbox_time", 1, _from_rfc3339, deterministic=True)
-        driver.create_function("inbox_bytes", 1, binascii.a2b_base64, deterministic=True)
+        set_up(driver)
+        driver.execute("PRAGMA foreign_keys=ON")
         return driver
 
     def begin_writing(self, connection: Connection, patience: float = 30) -> None:
@@ -81,25 +79,8 @@ class SQLite(Database):
         with self.write() as connection:
             yield connection
 
-    def seal(self, driver: Any, sealed: bool) -> None:
-        driver.sealed = sealed
-        driver.set_authorizer(_refuse_to_end_transaction if sealed else None)
-
-    def _contain_error(self, driver: Any) -> None:
-        # Some errors end the whole transaction. The one that follows is there only to be rolled back.
-        if driver.has_savepoint and not driver.in_transaction:
-            driver.spoiled = "hid an SQL error that ended"
-            driver.execute("BEGIN")
-
-    def is_sound(self, driver: Any) -> bool:
-        return bool(driver.in_transaction)
-
-    def interrupt(self, driver: Any) -> bool:
-        driver.interrupt()
-        return False
-
     def is_outage(self, error: BaseException) -> bool:
-        return isinstance(error, Busy) or _code(error) in _OUTAGES
+        return is_outage(error)
 
     @contextmanager
     def listen(self) -> Iterator[Callable[[float], None]]:
@@ -119,17 +100,32 @@ class SQLite(Database):
             yield wait
 
 
-class _Connection(Sealable, sqlite3.Connection):
-    pass
+class _Connection(sqlite3.Connection):
+    def commit(self) -> None:
+        try:
+            super().commit()
+        except Exception:
+            # SQLite keeps a transaction open when its commit fails, and the pool would lend it out so.
+            with suppress(Exception):
+                self.rollback()
+            raise
 
 
-def _refuse_to_end_transaction(action: int, verb: str | None, *_: str | None) -> int:
-    ends = action == sqlite3.SQLITE_TRANSACTION and verb != "BEGIN"
-    return sqlite3.SQLITE_DENY if ends else sqlite3.SQLITE_OK
+def set_up(driver: sqlite3.Connection) -> None:
+    """What our statements need of a connection, whoever has opened it."""
+    driver.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+    driver.create_function("inbox_after", 1, _after, deterministic=True)
+    driver.create_function("inbox_time", 1, _from_rfc3339, deterministic=True)
+    driver.create_function("inbox_bytes", 1, binascii.a2b_base64, deterministic=True)
+
+
+def is_outage(error: BaseException) -> bool:
+    return isinstance(error, Busy) or _code(error) in _OUTAGES
 
 
 def _code(error: BaseException) -> int:
-    return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF if isinstance(error, DBAPIError) else 0
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    return getattr(cause, "sqlite_errorcode", 0) & 0xFF
 
 
 def _as_stored(moment: datetime) -> str:

@@ -1,4 +1,4 @@
-"""Records, in the events' own transaction, what their handlers with `forward` are to send."""
+"""Records, in the events' own transaction, their forwards and `after_commit` handlers."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,10 +9,11 @@ from webhook_inbox.forwarding import chains
 from webhook_inbox.storage.database import Database
 from webhook_inbox.storage.sql import in_ids, integers
 from webhook_inbox.storage.tables import ForwardStatus, forwards
+from webhook_inbox.storage.transactions.connection import WorkerConnection
 from webhook_inbox.worker.results import Result
 
 
-def write(database: Database, connection: Connection, results: Sequence[Result]) -> bool:
+def write(database: Database, transaction: WorkerConnection, results: Sequence[Result]) -> bool:
     """Returns whether the relay has anything new to publish."""
     records, touched, replayed = [], set(), []
     for result in results:
@@ -26,6 +27,7 @@ def write(database: Database, connection: Connection, results: Sequence[Result])
             replayed += [job.event.id] * job.replay
     if not touched:
         return False
+    connection = transaction.after_handlers()
     chains.lock(database, connection, touched)
     if replayed:
         _requeue_replayed(connection, records, replayed, touched)

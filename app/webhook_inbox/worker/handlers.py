@@ -12,12 +12,6 @@ from webhook_inbox.config.handlers import HandlerSettings
 from webhook_inbox.forwarding.destination import load_destinations
 from webhook_inbox.integrations.loading import load_application, load_object
 
-# A handler that takes longer than this on average gets a transaction to itself.
-_QUICK_SECONDS = 0.025
-# One that takes longer than this twice running gets a message to itself too. That costs an event ten times
-# as much, so one stall of the machine or the database must not bring it about.
-_SLOW_SECONDS = 0.05
-
 Function = Callable[..., Any]
 
 
@@ -29,21 +23,6 @@ class Handler:
     function: Function | None
     # By lifecycle, as its table spells them. None: any state.
     states: dict[str, set[str]] | None
-    # In this process; None until it has run.
-    mean_seconds: float | None = None
-    slow_runs: int = 0
-
-    @property
-    def is_quick(self) -> bool:
-        return self.mean_seconds is not None and self.mean_seconds < _QUICK_SECONDS
-
-    @property
-    def is_slow(self) -> bool:
-        return self.slow_runs >= 2
-
-    def took(self, seconds: float) -> None:
-        self.mean_seconds = seconds if self.mean_seconds is None else 0.9 * self.mean_seconds + 0.1 * seconds
-        self.slow_runs = self.slow_runs + 1 if seconds > _SLOW_SECONDS else 0
 
     def wants(self, event_type: str, lifecycle: str | None, payload: object) -> bool:
         """The filters that don't depend on the resource's other events. Raises Malformed."""
@@ -62,7 +41,7 @@ class Handler:
 def load_handlers(config: Config) -> dict[str, list[Handler]]:
     """By source, in the file's order, which is the order they run in. Raises ConfigError."""
     # First, since a handler's module may import the application's models.
-    load_application(config.settings.app, config.folder)
+    application = load_application(config.settings.app, config.folder)
     # A missing secret stops start-up now, and not the first forward.
     load_destinations(config)
     handlers: dict[str, list[Handler]] = {name: [] for name in config.sources}
@@ -76,6 +55,7 @@ def load_handlers(config: Config) -> dict[str, list[Handler]]:
                     for key, lifecycle in config.sources[source].lifecycles.items()
                 }
             handlers[source].append(Handler(name, settings, function, states))
+    application.disconnect()
     return handlers
 
 

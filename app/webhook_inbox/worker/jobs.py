@@ -1,6 +1,5 @@
 """Claimed events, read from their stored bytes under today's configuration."""
 
-import copy
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
@@ -14,7 +13,7 @@ from webhook_inbox.ingest.delivery import unknown_version
 from webhook_inbox.providers.content import is_compressed
 from webhook_inbox.providers.source import Source
 from webhook_inbox.ranks.lifecycle import Lifecycle, RankedEvent, UnknownState
-from webhook_inbox.storage.database import Database
+from webhook_inbox.storage.database import Database, lock_key
 from webhook_inbox.storage.sql import in_ids, integers
 from webhook_inbox.storage.tables import SMALL_BODY, Lane, Reason, deliveries, events
 from webhook_inbox.text.documents import Malformed
@@ -24,7 +23,7 @@ _BYTES_AT_ONCE = 2_000_000
 _MOST_INFLATION = 200
 
 
-class Stored(Struct):
+class StoredEvent(Struct):
     """The columns of an event that the worker reads."""
 
     id: int
@@ -52,7 +51,7 @@ class Body(Struct):
 
 
 class Job(Struct, eq=False):
-    event: Stored
+    event: StoredEvent
     lane: Lane
     failures: int
     crashes: int
@@ -69,8 +68,10 @@ class Job(Struct, eq=False):
     # Those that only its state rules out.
     state_filtered: list[Handler] = field(default_factory=list)
     quarantine: tuple[Reason, str] | None = None
-    # It has triggered a handler that this process has yet to time.
-    is_untimed: bool = False
+    # The handlers that run the user's code in the event's transaction.
+    calls: list[Handler] = field(default_factory=list)
+    # Its resource's, or else its own.
+    lock_key: int = 0
 
     @property
     def resource_id(self) -> str | None:
@@ -83,23 +84,14 @@ class Job(Struct, eq=False):
         return self.source is not None and self.source.confirm is not None
 
     @property
-    def calls(self) -> list[Handler]:
-        """The handlers that run the user's code, as against forwarding."""
-        return [handler for handler in self.handlers if handler.settings.is_in_transaction]
-
-    @property
-    def is_slow(self) -> bool:
-        return self.needs_confirming or any(handler.is_slow for handler in self.calls)
-
-    @property
     def runs_alone(self) -> bool:
-        timed = (handler for handler in self.calls if handler.mean_seconds is not None)
-        return self.is_untimed or self.needs_confirming or not all(handler.is_quick for handler in timed)
+        """Whether it needs a transaction of its own."""
+        return bool(self.calls) or self.needs_confirming
 
 
 _EVENTS = (
     select(
-        *(events.c[name] for name in Stored.__struct_fields__),
+        *(events.c[name] for name in StoredEvent.__struct_fields__),
         deliveries.c.headers,
         SMALL_BODY,
     )
@@ -122,12 +114,14 @@ class Reader:
 
     def read(self, claims: Sequence[Row[Any]]) -> Iterator[list[Job]]:
         """In arrival order, a memory's worth at a time."""
+        if not claims:
+            return
         claimed: dict[int, Any] = {claim[0]: claim[1:] for claim in claims}
         with self._database.connect() as connection:
             found = connection.execute(_EVENTS, {"events": integers(list(claimed))}).all()
         jobs, size = [], 0
         for *columns, headers, small_body in found:
-            event = Stored(*columns)
+            event = StoredEvent(*columns)
             lane, failures, crashes, replay, force = claimed[event.id]
             job = Job(event, lane, failures, crashes, replay, force)
             if self._last_batch and self._last_batch[0] == event.delivery_id:
@@ -141,6 +135,9 @@ class Reader:
                 if event.position is not None:
                     self._last_batch = event.delivery_id, job.body
             self._interpret(job)
+            job.lock_key = (
+                lock_key(event.source, job.resource_id) if job.resource_id else lock_key(str(event.id))
+            )
             jobs.append(job)
             if size > _BYTES_AT_ONCE:
                 yield jobs
@@ -148,7 +145,7 @@ class Reader:
         if jobs:
             yield jobs
 
-    def _fetch(self, event: Stored) -> bytes:
+    def _fetch(self, event: StoredEvent) -> bytes:
         with self._database.connect() as connection:
             body: bytes = connection.execute(_BODY, {"id": event.delivery_id}).scalar_one()
         return body
@@ -193,13 +190,12 @@ class Reader:
         for handler in self._handlers[source.name]:
             if handler.wants(event.event_type, job.lifecycle_name, job.payload):
                 (job.handlers if _may_run(handler, job) else job.state_filtered).append(handler)
-        if event.position is not None and job.calls:
-            # A batch stays parsed, and a retry must not see what a handler changed in it.
-            job.payload = copy.deepcopy(job.payload)
+        job.calls = [handler for handler in job.handlers if handler.settings.is_in_transaction]
 
 
 def _may_run(handler: Handler, job: Job) -> bool:
-    """So that a slow handler doesn't slow the events in other states. A replay goes by the resource's."""
+    """Whether its `states` allow it. Events that no handler may run for share a transaction."""
     if job.replay or job.ranked is None or job.lifecycle_name is None:
+        # A replay goes by the resource's state, which isn't known yet.
         return True
     return handler.wants_state(job.lifecycle_name, job.ranked.rank_key.state)

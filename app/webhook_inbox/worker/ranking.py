@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, and_, select
+from sqlalchemy import and_, bindparam, select
 
 from webhook_inbox.ranks.lifecycle import RankKey
 from webhook_inbox.ranks.order import compare, greatest
-from webhook_inbox.storage.sql import NOW, insert_json_rows, json_rows, rows
+from webhook_inbox.storage.sql import NOW, Writes, insert_json_rows, json_rows, rows
 from webhook_inbox.storage.tables import events, firsts, resources
+from webhook_inbox.storage.transactions.connection import Query, Rows, WorkerConnection
 from webhook_inbox.worker.jobs import Job
 
-# Resource ID, source, lifecycle, and then an attempt or a handler.
-Key = tuple[str, str, str, str]
+# Resource ID, source, lifecycle, and then a payment attempt or a handler.
+Key = tuple[str, ...]
 
 
 class RankResult(Struct, frozen=True):
@@ -50,30 +51,31 @@ _SAVE_HEADS = _INSERT_HEADS.on_conflict_do_update(
     },
 )
 _SAVE_FIRSTS = insert_json_rows(*firsts.c)
+_RANK_KEYS = select(events.c.state, events.c.sequence, events.c.ranked_at, events.c.event_id).where(
+    *(events.c[column.name] == bindparam(column.name) for column in resources.primary_key),
+    events.c.id != bindparam("but"),
+)
+
+
+def queries(jobs: Sequence[Job]) -> tuple[tuple[Query, ...], dict[str, Any]]:
+    """What a `Ranking` of these events is made from: queries to run under the locks, and their parameters."""
+    ranked = {(job.ranked.resource_id, job.event.source) for job in jobs if job.ranked}
+    if not ranked:
+        return (), {}
+    has_first = any(each.settings.on == "first" for job in jobs for each in job.handlers + job.state_filtered)
+    keys = rows([{"resource_id": resource_id, "source": source} for resource_id, source in ranked])
+    return (_HEADS, _FIRSTS) if has_first else (_HEADS,), keys
 
 
 class Ranking:
-    """The caller holds the resources' locks."""
-
-    def __init__(self, connection: Connection, jobs: Sequence[Job]) -> None:
+    def __init__(self, connection: WorkerConnection, heads: Rows = (), first_marks: Rows = ()) -> None:
         self._connection = connection
-        self._heads: dict[Key, _Head] = {}
-        self._firsts: set[Key] = set()
+        self._heads: dict[Key, _Head] = {tuple(row[:4]): _Head(RankKey(*row[4:8]), row[8]) for row in heads}
+        self._firsts: set[Key] = set(map(tuple, first_marks))
         self._moved: dict[Key, _Head] = {}
         self._new_firsts: list[dict[str, Any]] = []
         # Events of this transaction, whose rows are not written yet.
         self._recorded: list[tuple[Key, RankKey]] = []
-
-        wanted = {(job.ranked.resource_id, job.event.source) for job in jobs if job.ranked}
-        if not wanted:
-            return
-        keys = rows([{"resource_id": resource_id, "source": source} for resource_id, source in wanted])
-        for row in connection.execute(_HEADS, keys):
-            self._heads[row[:4]] = _Head(RankKey(*row[4:8]), row[8])
-        if any(
-            handler.settings.on == "first" for job in jobs for handler in job.handlers + job.state_filtered
-        ):
-            self._firsts = {row[:4] for row in connection.execute(_FIRSTS, keys)}
 
     def of(self, job: Job) -> RankResult | None:
         """None for an event that no lifecycle ranks. Nothing changes until `record`."""
@@ -101,14 +103,8 @@ class Ranking:
         if head.table_hash == job.lifecycle.table_hash and not reread:
             return head.rank_key
         # The table has been edited, or the greatest event now reads differently: count again.
-        others = select(events.c.state, events.c.sequence, events.c.ranked_at, events.c.event_id).where(
-            events.c.resource_id == key[0],
-            events.c.source == key[1],
-            events.c.lifecycle == key[2],
-            events.c.resource_attempt == key[3],
-            events.c.id != job.event.id,
-        )
-        stored = [RankKey(*row) for row in self._connection.execute(others)]
+        others = dict(zip(resources.primary_key.columns.keys(), key, strict=True), but=job.event.id)
+        stored = [RankKey(*row) for row in self._connection.read(_RANK_KEYS, others)]
         recorded = [rank_key for its_key, rank_key in self._recorded if its_key == key]
         rank_keys = list({rank_key.event_id: rank_key for rank_key in [*stored, *recorded]}.values())
         # The stored head counts too, since its receipt may have been pruned.
@@ -128,7 +124,7 @@ class Ranking:
             self._firsts.add(key)
             self._new_firsts.append(dict(zip(firsts.c.keys(), (*key, job.event.event_id), strict=True)))
 
-    def write(self) -> None:
+    def write(self, writes: Writes) -> None:
         if self._moved:
             heads = [
                 {
@@ -144,9 +140,9 @@ class Ranking:
                 }
                 for key, head in self._moved.items()
             ]
-            self._connection.execute(_SAVE_HEADS, rows(heads))
+            writes.execute(_SAVE_HEADS, rows(heads))
         if self._new_firsts:
-            self._connection.execute(_SAVE_FIRSTS, rows(self._new_firsts))
+            writes.execute(_SAVE_FIRSTS, rows(self._new_firsts))
 
 
 def _key(job: Job, last: str) -> Key:

@@ -6,21 +6,23 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 from sqlalchemy import Connection, update
 
 from webhook_inbox.config.tuning import Retry
 from webhook_inbox.storage import outbox
-from webhook_inbox.storage.sql import NOW, insert_json_rows, json_rows, rows
+from webhook_inbox.storage.sql import NOW, Writes, insert_json_rows, json_rows, rows
 from webhook_inbox.storage.tables import Lane, Reason, Status, attempts, events
 from webhook_inbox.telemetry import counters
 from webhook_inbox.telemetry.log import log_each
 from webhook_inbox.text.safety import storable
+from webhook_inbox.worker.calls import Callbacks
 from webhook_inbox.worker.event import Decision, GiveUp, RetryLater
 from webhook_inbox.worker.jobs import Job
 from webhook_inbox.worker.ranking import RankResult
 
-_OUR_FOLDER = os.path.dirname(__file__)
+_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_SLOW_SECONDS = 0.05
 _MAX_ERROR = 2000
 _MAX_TRACEBACK = 16_000
 
@@ -39,11 +41,20 @@ class Result(Struct):
     error_type: str | None = None
     traceback: str | None = None
     retry_in: float | None = None
-    retry_lane: Lane = Lane.BATCH
+    callbacks: Callbacks = field(default_factory=list)
 
     @property
     def is_done(self) -> bool:
         return self.status in (Status.PROCESSED, Status.IGNORED)
+
+    @property
+    def is_rolled_back(self) -> bool:
+        """Whether a handler failed."""
+        return bool(self.handlers) and not self.is_done
+
+    @property
+    def is_slow(self) -> bool:
+        return self.seconds > _SLOW_SECONDS
 
 
 def quarantined(job: Job, reason: Reason, explanation: str) -> Result:
@@ -83,13 +94,12 @@ _MARK_DONE = _update_events(
 _ADD_ATTEMPTS = insert_json_rows(*(column for column in attempts.c if column.name != "at"), at=NOW)
 
 
-def write(connection: Connection, results: Sequence[Result], token: int) -> None:
+def write(connection: Connection | Writes, results: Sequence[Result], token: int) -> None:
     if finished := [result.job.event.id for result in results if result.retry_in is None]:
         outbox.finish(connection, finished, token)
     if retries := [_retry_row(result) for result in results if result.retry_in is not None]:
         outbox.retry(connection, retries, token)
     connection.execute(_ADD_ATTEMPTS, rows([_attempt_row(result) for result in results]))
-    # The events' rows come last, so that nobody waits on them while a handler runs.
     if undone := [_status_row(result) for result in results if not result.is_done]:
         connection.execute(_MARK_UNDONE, rows(undone))
     if done := [_done_row(result) for result in results if result.is_done]:
@@ -107,7 +117,7 @@ def _retry_row(result: Result) -> dict[str, Any]:
     return {
         "event": result.job.event.id,
         "destination": "",
-        "lane": result.retry_lane,
+        "lane": Lane.SOLO if result.is_slow else Lane.BATCH,
         "failures": result.job.failures + 1,
         "delay": result.retry_in,
     }

@@ -1,113 +1,112 @@
-"""One transaction of the worker: it locks events and their resources, runs them, and commits the results."""
+"""The worker's transaction: it locks events and their resources, runs them, and commits the results."""
 
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
-
-from sqlalchemy import Connection
+from typing import Any
 
 from webhook_inbox.config.file import Settings
+from webhook_inbox.integrations.application import Application
 from webhook_inbox.providers.delivery import Unconfirmed
 from webhook_inbox.storage import outbox
-from webhook_inbox.storage.database import Database, lock_key
-from webhook_inbox.storage.tables import Lane, Reason, Status
+from webhook_inbox.storage.database import Database, describe
+from webhook_inbox.storage.sql import Writes
+from webhook_inbox.storage.tables import Reason, Status
+from webhook_inbox.storage.transactions.connection import WorkerConnection
+from webhook_inbox.storage.transactions.opening import open_connection
 from webhook_inbox.telemetry import tracing
-from webhook_inbox.worker import forwards, results, triggers
-from webhook_inbox.worker.event import Event, GiveUp
-from webhook_inbox.worker.handlers import Handler
+from webhook_inbox.worker import forwards, ranking, results, triggers
+from webhook_inbox.worker.calls import Caller, DatabaseLost, Failure
+from webhook_inbox.worker.event import GiveUp
 from webhook_inbox.worker.jobs import Job
-from webhook_inbox.worker.ranking import Ranking, RankResult
+from webhook_inbox.worker.ranking import Ranking
 from webhook_inbox.worker.results import Result
-from webhook_inbox.worker.sandbox import HandlerFailed, Sandbox
-from webhook_inbox.worker.watchdog import GRACE_SECONDS, Watchdog
+from webhook_inbox.worker.watchdog import GRACE_SECONDS
 
-# In a shared transaction: when it stops taking further events, and when it stops a handler that keeps
-# the others waiting. That is before PostgreSQL would call two such transactions a deadlock.
-_SHARED_SECONDS = 0.1
-_SHARED_HANDLER_SECONDS = 0.75
 # For our own statements, and for asking a provider to confirm an event.
 _OWN_SECONDS = 20
 
 
-class Transaction:
-    def __init__(
-        self, database: Database, settings: Settings, watchdog: Watchdog, jobs: Sequence[Job], token: int
-    ) -> None:
+class TransactionRunner:
+    def __init__(self, database: Database, settings: Settings, application: Application) -> None:
         self._database = database
         self._settings = settings
-        self._watchdog = watchdog
-        self._jobs = jobs
-        self._token = token
-        self._is_shared = len(jobs) > 1
-        self._spans = tracing.Attempts()
-        self.results: list[Result] = []
-        # What `run` leaves over: another worker has the resource; time ran out; needs to run alone.
-        self.busy: list[Job] = []
-        self.unstarted: list[Job] = []
-        self.slow: list[Job] = []
+        self._application = application
+        self._caller = Caller(application)
+        self._connection: WorkerConnection | None = None
 
-    def run(self) -> None:
-        """If it raises, nothing has been committed."""
-        handlers = [handler for job in self._jobs for handler in job.calls]
-        if self._is_shared:
-            seconds = _SHARED_SECONDS + _SHARED_HANDLER_SECONDS * max(len(job.calls) for job in self._jobs)
-        else:
-            seconds = (
-                sum(handler.settings.timeout for handler in handlers)
-                + _OWN_SECONDS * self._jobs[0].needs_confirming
-            )
-        with self._spans, self._database.connect() as connection:
-            jobs = self._lock(connection, max(seconds + GRACE_SECONDS, _OWN_SECONDS))
-            ranking = Ranking(connection, jobs)
-            sandbox = Sandbox(self._database, connection, self._watchdog)
-            with self._watchdog.on_duty(seconds, sandbox.interrupt) if handlers else nullcontext():
-                self._run_each(jobs, ranking, sandbox)
-            if not self.results:
-                return
-            sandbox.leave()
-            self._database.begin_writing(connection)
-            ranking.write()
-            has_forwards = forwards.write(self._database, connection, self.results)
-            results.write(connection, self.results, self._token)
-            connection.commit()
-        if has_forwards:
-            self._database.wake_relay()
+    def run(self, jobs: Sequence[Job], token: int) -> list[Result]:
+        """Takes one event that `runs_alone`, or any number of others.
 
-    def _lock(self, connection: Connection, seconds: float) -> list[Job]:
-        keys = {job: _lock_key(job) for job in self._jobs}
-        locked = self._database.lock_resources(connection, set(keys.values()), seconds)
-        self.busy = [job for job in self._jobs if keys[job] not in locked]
-        free = [job for job in self._jobs if keys[job] in locked]
-        still_ours = outbox.lock(connection, [job.event.id for job in free], self._token)
-        return [job for job in free if job.event.id in still_ours]
+        An event has no result if another worker has it or its resource. If this raises, none has one.
+        """
+        try:
+            with tracing.Attempts() as spans:
+                done = self._run(jobs, token, spans)
+        except Exception as error:
+            if len(jobs) > 1 or self.is_outage(error):
+                raise
+            # Such as a handler's deferred constraint.
+            done = self._record_failure(results.failed(jobs[0], self._settings.retry, error), token)
+        results.report(done)
+        for result in done:
+            self._caller.call_back(result.job, result.callbacks)
+        return done
 
-    def _run_each(self, jobs: list[Job], ranking: Ranking, sandbox: Sandbox) -> None:
-        deadline = time.monotonic() + _SHARED_SECONDS
-        for index, job in enumerate(jobs):
-            if index and job.calls and time.monotonic() > deadline:
-                self.unstarted = jobs[index:]
-                return
-            started = time.perf_counter()
+    def is_outage(self, error: Exception) -> bool:
+        return isinstance(error, DatabaseLost) or self._database.is_outage(error)
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+
+    def _run(self, jobs: Sequence[Job], token: int, spans: tracing.Attempts) -> list[Result]:
+        try:
+            connection, locked, ranks = self._begin(jobs, token)
+            done = [self._attempt(job, ranks, connection, spans) for job in locked]
+            if done and not done[0].is_rolled_back:
+                self._commit(connection, ranks, done, token)
+                return done
+        finally:
+            if self._connection:
+                self._connection.rollback()
+        return self._record_failure(done[0], token) if done else []
+
+    def _begin(self, jobs: Sequence[Job], token: int) -> tuple[WorkerConnection, list[Job], Ranking]:
+        seconds = sum(handler.settings.timeout for handler in jobs[0].calls)
+        seconds = max(seconds + _OWN_SECONDS * jobs[0].needs_confirming + GRACE_SECONDS, _OWN_SECONDS)
+        queries, parameters = ranking.queries(jobs)
+        parameters |= outbox.listing([job.event.id for job in jobs], token=token)
+        arguments: Any = {job.lock_key for job in jobs}, seconds, (outbox.LOCK, *queries), parameters
+        connection = self._connect()
+        try:
+            busy, (ours, *found) = connection.begin(*arguments)
+        except Exception:
+            if not connection.is_lost:
+                raise
+            # It may only be from before the database restarted.
+            connection.close()
+            connection = self._connect()
+            busy, (ours, *found) = connection.begin(*arguments)
+        events = {event for (event,) in ours}
+        locked = [job for job in jobs if job.event.id in events and job.lock_key not in busy]
+        return connection, locked, Ranking(connection, *found)
+
+    def _connect(self) -> WorkerConnection:
+        if self._connection is None or self._connection.is_closed:
             try:
-                result = self._attempt(job, ranking, sandbox)
-            except HandlerFailed as failure:
-                if failure.transaction_lost:
-                    raise
-                if failure.overran and self._is_shared:
-                    self.slow.append(job)
-                    continue
-                result = failure_result(job, self._settings, failure)
-            if result is None:
-                self.unstarted = jobs[index:]
-                return
-            result.seconds = time.perf_counter() - started
-            self.results.append(result)
+                self._connection = open_connection(self._database, self._application.connect())
+            except Exception as error:
+                raise DatabaseLost(describe(error)) from error
+        return self._connection
 
-    def _attempt(self, job: Job, ranking: Ranking, sandbox: Sandbox) -> Result | None:
-        event, headers = job.event, job.body.headers if job.body else None
-        with self._spans.of(headers, source=event.source, event_id=event.event_id, attempt=job.failures + 1):
-            result = self._screen(job) or self._apply(job, ranking, sandbox)
-            tracing.note(result=result.status if result else "deferred", error=result and result.error_type)
+    def _attempt(
+        self, job: Job, ranks: Ranking, connection: WorkerConnection, spans: tracing.Attempts
+    ) -> Result:
+        event, headers, started = job.event, job.body.headers if job.body else None, time.perf_counter()
+        with spans.of(headers, source=event.source, event_id=event.event_id, attempt=job.failures + 1):
+            result = self._screen(job) or self._apply(job, ranks, connection)
+            tracing.note(result=result.status, error=result.error_type)
+        result.seconds = time.perf_counter() - started
         return result
 
     def _screen(self, job: Job) -> Result | None:
@@ -132,56 +131,33 @@ class Transaction:
                 return results.failed(job, retry, error)
         return None
 
-    def _apply(self, job: Job, ranking: Ranking, sandbox: Sandbox) -> Result | None:
-        """None if the event turns out to need a transaction of its own."""
-        rank = ranking.of(job)
-        handlers: list[Handler] = []
-        passed_over: list[str] = []
-        if job.handlers or job.state_filtered:
-            handlers, passed_over = triggers.choose(job, rank, ranking)
-        if calls := [handler for handler in handlers if handler.settings.is_in_transaction]:
-            if self._is_shared and any(handler.mean_seconds is None for handler in calls):
-                job.is_untimed = True
-                return None
-            limit = _SHARED_HANDLER_SECONDS if self._is_shared else float("inf")
-            sandbox.run(calls, _event(job, rank), limit)
-        if rank:
-            ranking.record(job, rank, [each.name for each in handlers if each.settings.on == "first"])
+    def _apply(self, job: Job, ranks: Ranking, connection: WorkerConnection) -> Result:
+        rank = ranks.of(job)
+        handlers, passed_over = triggers.choose(job, rank, ranks)
         status = Status.PROCESSED if rank or job.handlers or job.event.handled else Status.IGNORED
-        return Result(job, status, rank, [handler.name for handler in handlers], passed_over)
+        result = Result(job, status, rank, [handler.name for handler in handlers], passed_over)
+        if calls := [handler for handler in handlers if handler.settings.is_in_transaction]:
+            called = self._caller.call(calls, job, rank, connection)
+            if isinstance(called, Failure):
+                return results.failed(job, self._settings.retry, called.error, called.handler.name)
+            result.callbacks = called
+        if rank:
+            ranks.record(job, rank, [each.name for each in handlers if each.settings.on == "first"])
+        return result
 
+    def _commit(self, connection: WorkerConnection, ranks: Ranking, done: list[Result], token: int) -> None:
+        has_forwards = forwards.write(self._database, connection, done)
+        writes = Writes()
+        ranks.write(writes)
+        results.write(writes, done, token)
+        connection.commit(writes)
+        if has_forwards:
+            self._database.wake_relay()
 
-def failure_result(job: Job, settings: Settings, failure: HandlerFailed) -> Result:
-    handler, error = failure.handler, failure.error
-    if failure.overran:
-        limit = f"{handler.name} ran past its time limit of {handler.settings.timeout:g} s"
-        error = TimeoutError(limit).with_traceback(error.__traceback__)
-    result = results.failed(job, settings.retry, error, handler.name)
-    result.retry_lane = Lane.SOLO if handler.is_slow or failure.overran else Lane.BATCH
-    return result
-
-
-def _lock_key(job: Job) -> int:
-    return lock_key(job.event.source, job.resource_id) if job.resource_id else lock_key(str(job.event.id))
-
-
-def _event(job: Job, rank: RankResult | None) -> Event:
-    assert job.body
-    stored = job.event
-    return Event(
-        source=stored.source,
-        id=stored.event_id,
-        type=stored.event_type,
-        resource_id=job.resource_id,
-        occurred_at=(job.ranked and job.ranked.rank_key.occurred_at) or stored.occurred_at,
-        received_at=stored.received_at,
-        payload=job.payload,
-        raw=job.body.raw,
-        headers=job.body.headers,
-        attempt=job.failures + 1,
-        lifecycle=job.lifecycle_name,
-        outcome=rank.outcome if rank else None,
-        ambiguous=rank is not None and rank.decided_by == "id",
-        previous_state=rank.previous_state if rank else None,
-        state=rank.head.state if rank else None,
-    )
+    def _record_failure(self, result: Result, token: int) -> list[Result]:
+        """In a transaction of its own, since the event's has been rolled back."""
+        with self._database.write_briefly() as connection:
+            if not outbox.wait_for_lock(connection, result.job.event.id, token):
+                return []
+            results.write(connection, [result], token)
+        return [result]

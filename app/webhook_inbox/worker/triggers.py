@@ -7,6 +7,8 @@ from webhook_inbox.worker.ranking import Ranking, RankResult
 
 def choose(job: Job, rank: RankResult | None, ranking: Ranking) -> tuple[list[Handler], list[str]]:
     """The handlers to run, and the names of the `first` handlers that a greater event has shut out."""
+    if not job.handlers and not job.state_filtered:
+        return [], []
     succeeded = () if job.force else (job.event.handled or "").split()
     run, passed_over = [], []
     for handler in job.handlers:

@@ -5,13 +5,18 @@ import math
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from types import FrameType
+from typing import TypeVar
+
+T = TypeVar("T")
 
 # What an interrupted handler gets to unwind in, before its process is given up.
 GRACE_SECONDS = 5
 _TICK = 0.05
+# Setting the exit timer starts a thread, so calls that follow each other closely share one.
+_EXIT_SLACK = 0.5
 _STANDARD_ERROR = 2
 
 
@@ -26,41 +31,47 @@ class Watchdog:
         # Whether the last call overran, and whether that was because the database had stopped answering.
         self.fired = False
         self.database_stalled = False
-        self._deadline = math.inf
+        self._deadline = self._exit_at = math.inf
         self._interrupt_statement: Callable[[], bool] = bool
-        self._firing = threading.Lock()
-        self._on_duty = threading.Event()
+        self._lock = threading.Lock()
+        self._is_needed = threading.Event()
         signal.signal(signal.SIGALRM, self._raise_overrun)
-        threading.Thread(target=self._patrol, name="watchdog", daemon=True).start()
+        threading.Thread(target=self._watch, name="watchdog", daemon=True).start()
 
-    @contextmanager
-    def on_duty(self, seconds: float, interrupt_statement: Callable[[], bool]) -> Iterator[None]:
-        """Around a transaction's calls, which may take `seconds` in all."""
-        self._interrupt_statement = interrupt_statement
-        self._on_duty.set()
-        # This timer is in C, so it ends even a handler that never lets go of the interpreter.
-        faulthandler.dump_traceback_later(seconds + GRACE_SECONDS, exit=True, file=_STANDARD_ERROR)
-        try:
-            yield
-        finally:
-            faulthandler.cancel_dump_traceback_later()
-            self._on_duty.clear()
-
-    def call(self, seconds: float, function: Callable[[], object]) -> None:
+    def call(
+        self, seconds: float, function: Callable[[], T], interrupt_statement: Callable[[], bool] = bool
+    ) -> T:
         self.fired = self.database_stalled = False
+        self._interrupt_statement = interrupt_statement
         try:
-            self._deadline = time.monotonic() + seconds
-            function()
+            with self._lock:
+                self._deadline = time.monotonic() + seconds
+                if not 0 <= self._exit_at - self._deadline - GRACE_SECONDS <= _EXIT_SLACK:
+                    self._set_exit_timer(seconds + GRACE_SECONDS + _EXIT_SLACK)
+            result = function()
         finally:
             # Once this is past, no interruption is on its way to hit whatever runs next.
-            with self._firing:
+            with self._lock:
                 self._deadline = math.inf
+        if self.fired:
+            raise Overrun
+        return result
 
-    def _patrol(self) -> None:
-        while self._on_duty.wait():
+    def _set_exit_timer(self, seconds: float) -> None:
+        self._exit_at = self._deadline + GRACE_SECONDS + _EXIT_SLACK
+        # This timer is in C, so it ends even a handler that never lets go of the interpreter.
+        faulthandler.dump_traceback_later(seconds, exit=True, file=_STANDARD_ERROR)
+        self._is_needed.set()
+
+    def _watch(self) -> None:
+        while self._is_needed.wait():
             time.sleep(_TICK)
-            with self._firing:
-                if time.monotonic() > self._deadline:
+            with self._lock:
+                if self._deadline == math.inf:
+                    faulthandler.cancel_dump_traceback_later()
+                    self._exit_at = math.inf
+                    self._is_needed.clear()
+                elif time.monotonic() > self._deadline:
                     self._fire()
 
     def _fire(self) -> None:

@@ -75,9 +75,9 @@ class Harness:
         application = Flask(__name__)
         application.register_blueprint(blueprint(Receiver(lambda: inbox, telemetry=False)))
         self._client = application.test_client()
-        self._worker = Worker(self.database, inbox.config)
+        self.worker = Worker(self.database, inbox.config)
         handlers = [self._handler(on) for on in ("event", "transition", "first")]
-        self._worker.reader = Reader(self.database, inbox.config, {original.name: handlers})
+        self.worker.reader = Reader(self.database, inbox.config, {original.name: handlers})
 
     def _handler(self, on: Any) -> Handler:
         settings = HandlerSettings.model_construct(sources=[self.source.name], on=on)
@@ -121,7 +121,7 @@ class Harness:
             connection.execute(tables.outbox.update().values(due_at=datetime.fromtimestamp(time.time() - 1)))
             leased = [outbox.lease(connection, lane, [self.source.name], 100) for lane in tables.Lane]
         for row in itertools.chain(*leased):
-            self._worker.process([row.event])
+            self.worker.process([row.event])
 
     def count(self, table: Table) -> int:
         with self.database.connect() as connection:
@@ -150,4 +150,5 @@ def throwaway(original: Source) -> Iterator[Harness]:
         try:
             yield harness
         finally:
+            harness.worker.close()
             harness.database.engine.dispose()

@@ -77,7 +77,7 @@ class DjangoApplication(Application):
 
     async def _with_joined_thread(self, awaitable: Awaitable[object]) -> None:
         """The ORM's async calls run in a thread, so the handler gets one with the event's connection."""
-        async with ThreadSensitiveContext():  # type: ignore[no-untyped-call]
+        async with ThreadSensitiveContext():
             await sync_to_async(connections.__setitem__)(DEFAULT_DB_ALIAS, self._joined)
             try:
                 await awaitable

@@ -12,8 +12,8 @@ from webhook_inbox.providers import source as sources
 from webhook_inbox.providers.keys import Key
 from webhook_inbox.providers.schemes.secret_keys import Hmac
 from webhook_inbox.providers.source import Source
+from webhook_inbox.storage.transactions.connection import WorkerConnection
 from webhook_inbox.worker.ranking import Ranking
-from webhook_inbox.worker.sandbox import Sandbox
 
 STALE, CHANGED, SWAPPED = (
     "a stale timestamp is stopped",
@@ -83,7 +83,7 @@ def test_settings_that_refuse_genuine_deliveries_fail(drill):
         (Key, "has_expired", lambda *_: False, "only current keys pass"),
         (sources, "_sha256", lambda _: os.urandom(8).hex(), SWAPPED),
         (Ranking, "has_run_first", lambda *_: False, "a state is entered once"),
-        (Sandbox, "_undo", lambda *_: True, "a failed handler is undone"),
+        (WorkerConnection, "rollback", lambda self: self.driver.commit(), "a failed handler is undone"),
     ],
 )
 def test_a_broken_control_is_caught(drill, monkeypatch, owner, name, broken, caught_by):

@@ -8,22 +8,25 @@ import sqlalchemy as sa
 
 from tests.support.programs import ROOT
 from tests.support.site import ADMIN_TOKEN, PAY
+from tests.support.waiting import is_listening
 from webhook_inbox.config.database import database_url
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.storage import placement, schema
 from webhook_inbox.storage.postgresql import PostgreSQL
 from webhook_inbox.storage.sqlite import SQLite
-from webhook_inbox.storage.tables import heartbeats, outbox
+from webhook_inbox.storage.tables import heartbeats, metadata, outbox
 
 on_postgresql = pytest.mark.parametrize("backend", ["postgresql"])
 SCHEMA = '[database]\nschema = "webhooks"\n'
 FIRST = '[handlers.once]\nsource = "pay"\non = "first"\nstates = ["paid"]\ncall = "hooks:once"\n'
 HOOKS = """
-from sqlalchemy import text
+from sqlalchemy import Column, MetaData, Table, Text, func
+
+effects = Table("effects", MetaData(), *(Column(name, Text) for name in ("event_id", "handler", "note")))
 
 def once(event, session):
-    insert = text("INSERT INTO effects VALUES (:id, 'once', current_setting('search_path'))")
-    session.execute(insert, {"id": event.id})
+    path = func.current_setting("search_path")
+    session.execute(effects.insert().values(event_id=event.id, handler="once", note=path))
 """
 
 
@@ -94,10 +97,9 @@ def test_the_offered_rename_works(deploy, connect):
     assert schema.is_migrated(connect(site))
 
 
-def test_a_guarded_database_never_writes_into_their_table(deploy, connect):
+def test_a_table_that_they_create_later_is_never_written_to(deploy, connect):
     site = deploy()
     database = connect(site)
-    placement.guard(database)
     # Their table comes after the pool's first connection.
     assert not schema.is_migrated(database)
     heartbeats.create(site.engine)
@@ -224,3 +226,16 @@ def test_a_custom_search_path_is_followed(deploy, connect):
     site.sql("CREATE TABLE early.webhook_events (id integer)")
     assert "finds your table early.webhook_events before" in refusal(connect(site, role=role))
     assert not schema.is_migrated(connect(site, role=role))
+
+
+@on_postgresql
+def test_roles_on_an_unmigrated_database_never_write_into_their_tables(deploy):
+    site = deploy()
+    # The worst case: their tables would accept our rows.
+    metadata.create_all(site.engine)
+    web, relay, _ = (site.start(role) for role in ("web", "relay", "worker"))
+    site.wait_until(lambda: is_listening(site.port))
+    assert site.send("e1") == 503
+    site.wait_until(lambda: all("already has your table" in role.output for role in (web, relay)))
+    assert "already has your table" in site.cli("prune", check=False).stderr
+    assert [name for name in metadata.tables if site.sql(f"SELECT 1 FROM {name}")] == []

@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from sqlalchemy import Connection, Engine, Table
 from sqlalchemy.exc import DBAPIError
 
+from webhook_inbox.storage import placement
+
 
 class Busy(Exception):
     """Another transaction is in the way. Nothing was written, and trying again may work."""
@@ -21,6 +23,7 @@ class Database(ABC):
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
+        placement.guard(self)
 
     def connect(self) -> Connection:
         return self.engine.connect()

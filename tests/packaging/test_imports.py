@@ -4,6 +4,7 @@ import sys
 IMPORT_EVERYTHING = """
 import importlib, logging, os, pkgutil, sys
 from celery import _state
+from django.conf import settings
 from gevent import monkey
 
 def state():
@@ -17,6 +18,8 @@ def state():
         "streams": (sys.stdout, sys.stderr),
     }
 
+# As any Django view, ours needs settings.
+settings.configure()
 before = state()
 import webhook_inbox
 names = [each.name for each in pkgutil.walk_packages(webhook_inbox.__path__, "webhook_inbox.")]

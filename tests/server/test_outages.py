@@ -138,7 +138,7 @@ def test_sigterm_to_a_workers_whole_group_lets_its_handler_finish(deploy):
     start_waiting_handler(site)
     worker = site.processes["worker"]
     worker.signal_all(signal.SIGTERM)
-    site.wait_until(lambda: "Warm shutdown" in worker.output)
+    site.wait_until(lambda: '"state":"stopping"' in worker.output)
     release(site)
     assert worker.popen.wait(90) == 0
     assert (calls(site), ran(site)) == (["odd"], ["odd"])

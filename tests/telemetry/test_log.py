@@ -104,6 +104,30 @@ def test_a_reader_that_never_returns_does_not_keep_a_process_from_ending():
         assert process.wait(60) == 0
 
 
+def fill(pipe):
+    with open(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as filler:
+        while filler.write(b"\n"):
+            pass
+
+
+@pytest.mark.parametrize("backend", ["postgresql"])
+def test_every_role_stops_while_its_output_is_not_read(deploy):
+    site = deploy(env={"WEB_CONCURRENCY": "1"})
+    os.mkfifo(pipe := site.folder / "pipe")
+    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)):
+        command = [site.bin / "webhook-inbox", "serve", "--bind", f"127.0.0.1:{site.port}"]
+        serving = Process(command, pipe, **site.process_options)
+        try:
+            site.wait_ready()
+            assert site.send("e1") == 202
+            site.wait_for("e1")
+            fill(pipe)
+            site.http.clear()
+            assert serving.stop() == 0
+        finally:
+            serving.kill()
+
+
 def test_every_role_works_on_while_its_output_is_not_read_and_then_logs_each_line_once(deploy):
     site = deploy(config=PAY + TALKATIVE, env={"WEB_CONCURRENCY": "1"})
     (site.folder / "shop.py").write_text(SHOP)
@@ -113,9 +137,7 @@ def test_every_role_works_on_while_its_output_is_not_read_and_then_logs_each_lin
     serving = Process(command, pipe, **site.process_options)
     try:
         site.wait_ready()
-        with open(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as filler:
-            while filler.write(b"\n"):
-                pass
+        fill(pipe)
         # gunicorn logs this on standard error.
         with socket.create_connection(("127.0.0.1", site.port)) as client, suppress(ConnectionError):
             client.sendall(b"not HTTP\r\n\r\n")

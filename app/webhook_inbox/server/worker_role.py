@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 from celery import Celery, signals
 from celery.app import app_or_default
+from celery.apps.worker import install_worker_term_handler
 
 from webhook_inbox.config.env_file import export_variables
 from webhook_inbox.config.errors import ConfigError
@@ -65,6 +66,7 @@ class WorkerRole:
         signals.worker_process_init.connect(self._start_process)
         signals.worker_ready.connect(self._ready)
         signals.before_task_publish.connect(_share_current_celery)
+        signals.worker_shutting_down.connect(_report_stopping)
         signals.worker_process_shutdown.connect(self._stop)
         signals.worker_shutdown.connect(self._stop)
 
@@ -133,7 +135,9 @@ class WorkerRole:
         gc.set_threshold(20_000)
         self._running += [Tracing("worker"), Heartbeat(self._inbox.database, "worker")]
 
-    def _ready(self, **_: Any) -> None:
+    def _ready(self, sender: Any, **_: Any) -> None:
+        # The usual handler writes to standard output first, and would wait there for a stalled reader.
+        install_worker_term_handler(sender.controller, verbose=False)
         broker = "redis" if self._inbox.environment.redis_url else "memory"
         log("role", role="worker", state="started", broker=broker)
         if not self._inbox.environment.redis_url:
@@ -171,6 +175,10 @@ def _try_in_fork(function: Callable[[], None]) -> None:
             os._exit(code)
     if os.waitpid(pid, 0)[1]:
         raise SystemExit(1)
+
+
+def _report_stopping(**_: Any) -> None:
+    log("role", role="worker", state="stopping")
 
 
 def _share_current_celery(**_: Any) -> None:

@@ -17,6 +17,13 @@ source = "pay"
 on = "event"
 call = "hooks:notify"
 """
+LATER = """
+[handlers.later]
+source = "pay"
+on = "event"
+call = "hooks:later"
+after_commit = true
+"""
 HOOKS = """
 import pathlib, threading
 from celery import shared_task, signals
@@ -31,6 +38,9 @@ def notify(event, session):
     thread = threading.Thread(target=mail.delay, args=["thread"])
     thread.start()
     thread.join()
+
+def later(event):
+    mail.delay("later")
 
 @signals.worker_ready.connect
 def warm_up(sender, **_):
@@ -91,7 +101,7 @@ def database(redis, number):
 def test_a_handlers_tasks_go_to_the_users_broker(deploy, redis, project, pool):
     table, files, first = PROJECTS[project]
     env = {"THEIR_BROKER": database(redis, 5)} | ({"REDIS_URL": redis.url} if pool == "prefork" else {})
-    site = deploy(config=PAY + NOTIFY + table, hooks=HOOKS.format(first=first), env=env)
+    site = deploy(config=PAY + NOTIFY + LATER + table, hooks=HOOKS.format(first=first), env=env)
     for name, text in files.items():
         (site.folder / name).parent.mkdir(exist_ok=True)
         (site.folder / name).write_text(text)
@@ -102,8 +112,8 @@ def test_a_handlers_tasks_go_to_the_users_broker(deploy, redis, project, pool):
         site.start("relay")
     site.wait_ready()
     assert site.send("e1") == 202
-    site.wait_for("e1")
-    assert their_tasks(env["THEIR_BROKER"]) == ["('thread',)", "('handler',)"]
+    site.settle()
+    assert their_tasks(env["THEIR_BROKER"]) == ["('later',)", "('thread',)", "('handler',)"]
     assert not (site.folder / "ran-in-our-worker").exists()
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import copy
 import inspect
-import os
 import time
 import traceback
 from collections.abc import Callable
@@ -15,8 +14,8 @@ from webhook_inbox.config.handlers import HandlerSettings
 from webhook_inbox.forwarding.forward import AttemptResult, Original
 from webhook_inbox.forwarding.records import ClaimedForward
 from webhook_inbox.integrations.application import Application
-from webhook_inbox.text.safety import storable
 from webhook_inbox.worker.event import Decision, Event, GiveUp, RetryLater
+from webhook_inbox.worker.failures import describe_failure
 from webhook_inbox.worker.handlers import load_handlers
 from webhook_inbox.worker.threads import Call, LoopCall, LoopThread, ThreadCall
 
@@ -24,9 +23,6 @@ from webhook_inbox.worker.threads import Call, LoopCall, LoopThread, ThreadCall
 _UNWIND_SECONDS = 0.5
 # One that is still running this long after its interruption is taken to be hung for good.
 _GRACE_SECONDS = 5
-_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_MAX_ERROR = 2000
-_MAX_TRACEBACK = 16_000
 
 
 class AfterCommitHandler:
@@ -143,15 +139,10 @@ def _failure(error: BaseException, stack: traceback.StackSummary | None = None) 
     # A TaskGroup wraps what its tasks raise.
     while isinstance(error, BaseExceptionGroup) and (decisions := error.subgroup(Decision)):
         error = decisions.exceptions[0]
-    report = traceback.TracebackException.from_exception(error)
-    frames = stack or report.stack
-    # Our own frames, and those that lead to them, would bury the handler's.
-    first = next((index for index, frame in enumerate(frames) if frame.filename.startswith(_OUR_FOLDER)), 0)
-    report.stack[:] = [frame for frame in frames[first:] if not frame.filename.startswith(_OUR_FOLDER)]
-    summary = str(error) if isinstance(error, Decision) else "".join(report.format_exception_only()).strip()
+    summary, trace = describe_failure(error, stack)
     return AttemptResult(
-        reply=storable("".join(line[:_MAX_ERROR] for line in report.format())[-_MAX_TRACEBACK:]),
-        error=storable(summary[:_MAX_ERROR]),
+        reply=trace,
+        error=summary,
         error_type=type(error).__name__,
         retry_in=error.after if isinstance(error, RetryLater) else None,
         is_final=isinstance(error, GiveUp),

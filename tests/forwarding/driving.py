@@ -25,19 +25,21 @@ def after_commit(function, *lines, name="out", on="event", source="pay"):
     return "\n".join([f"\n[handlers.{name}]", "after_commit = true", *keys, ""])
 
 
-def send_round(site, name="out"):
+def send_round(site, *names):
     """Sends what the limiter lets out now, waits for the answers, and returns how many there were."""
-    inbox = site.inbox
-    leased = Limiter(inbox.database, inbox.config.settings.destinations).lease(FORWARD_CHANNEL + name)
-    if leased:
-        functions = load_after_commit_handlers(inbox.config, inbox.application)
-        sender = Sender(inbox.database, inbox.config, functions)
-        sender.send(name, [row.event for row in leased])
-        if name in functions:
+    inbox, total = site.inbox, 0
+    functions = load_after_commit_handlers(inbox.config, inbox.application)
+    sender = Sender(inbox.database, inbox.config, functions)
+    for name in names or ["out"]:
+        if leased := Limiter(inbox.database, inbox.config.settings.destinations).lease(
+            FORWARD_CHANNEL + name
+        ):
+            total += len(leased)
+            sender.send(name, [row.event for row in leased])
             # A sender that is stopping starts no call.
-            wait_until(lambda: not site.sql(_IN_FLIGHT, name=name))
-        sender.stop()
-    return len(leased)
+            wait_until(lambda name=name: name not in functions or not site.sql(_IN_FLIGHT, name=name))
+    sender.stop()
+    return total
 
 
 def send_all(site, name="out"):

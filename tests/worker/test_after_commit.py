@@ -1,5 +1,6 @@
 """`after_commit` handlers, in this process. test_after_commit_running.py has crashes and signals."""
 
+import json
 import sys
 from dataclasses import asdict
 from datetime import datetime
@@ -8,10 +9,12 @@ import pytest
 
 from tests.admin.shop import BEARER, words
 from tests.forwarding.driving import after_commit, forwards, send_all, send_round
+from tests.support.sender import sign
 from tests.support.site import PAY
 from tests.support.waiting import wait_until
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.config.file import load_config
+from webhook_inbox.maintenance.alerts import Alerts
 
 HOOKS = """
 import asyncio, sys, threading, time
@@ -44,6 +47,10 @@ async def give_up_in_a_group(event):
     async with asyncio.TaskGroup() as group:
         group.create_task(obey_async(event))
 
+def change(event):
+    calls.append((event.id, dict(event.payload)))
+    event.payload.clear()
+
 def meet(event):
     together.wait(20)
 
@@ -64,6 +71,16 @@ async def wait_async(event):
         calls.append("stopped")
 """
 INSIDE = '[handlers.inside]\nsource = "pay"\non = "event"\ncall = "hooks:note_inside"\n'
+BATCHES = """
+[providers.batches]
+batch = "items"
+fields = { event_id = "id", event_type = "type" }
+
+[providers.batches.signature]
+header = "X-Signature-SHA256"
+timestamp_header = "X-Webhook-Timestamp"
+signed = "{timestamp}.{body}"
+"""
 sqlite_only = pytest.mark.parametrize("backend", ["sqlite"])
 sync_and_async = pytest.mark.parametrize("function", ["obey", "obey_async"])
 
@@ -88,6 +105,17 @@ def test_it_gets_the_event_that_a_handler_in_the_transaction_got(local):
     assert list(map(asdict, hooks().calls)) == list(map(asdict, hooks().inside))
     seen = [(event.outcome, event.state, event.ambiguous) for event in hooks().calls]
     assert seen == [("applied", "pending", False), ("stale", "pending", True), ("applied", "paid", False)]
+
+
+@sqlite_only
+def test_an_item_of_a_batch_is_each_calls_own_copy(local):
+    handlers = after_commit("change") + after_commit("change", name="other")
+    site = local(config=BATCHES + PAY.replace("generic", "batches") + handlers, hooks=HOOKS)
+    items = [{"id": name, "type": "opened"} for name in "ab"]
+    site.post(sign(json.dumps({"items": items}).encode(), "batch", scheme="generic-hex"))
+    site.settle()
+    send_round(site, "out", "other")
+    assert sorted(hooks().calls) == sorted(2 * [(item["id"], item) for item in items])
 
 
 def test_it_does_not_run_for_an_attempt_that_was_rolled_back(local):
@@ -191,8 +219,10 @@ def test_a_worker_that_does_not_know_the_handler_leaves_it_to_be_retried(local):
 
 
 @sqlite_only
-def test_operators_see_the_traceback_and_can_replay(local):
-    site = local(config=PAY + after_commit("obey") + "[retry]\nmax_attempts = 1", hooks=HOOKS)
+def test_operators_see_the_traceback_and_can_replay(local, destination):
+    chat = destination()
+    tables = f'[retry]\nmax_attempts = 1\n[alerts]\nurl = "{chat.url}"'
+    site = local(config=PAY + after_commit("obey") + tables, hooks=HOOKS)
     site.send("e1", data={"do": "if len(calls) == 1: raise KeyError('ann' + '@example.com')"})
     send_all(site)
 
@@ -206,6 +236,8 @@ def test_operators_see_the_traceback_and_can_replay(local):
     assert all(part in page("/inbox") for part in ("pay → hooks:obey", "out: 1 call dead."))
     assert "KeyError dead KeyError: 'ann@example.com'" in page("/inbox/queue")
     assert "hooks:obey" in site.cli("forwards", "destinations").stdout
+    Alerts(site.inbox, site.inbox.config.settings.alerts).send_due()
+    assert chat.requests[0].json["text"].endswith("Handler out has dead calls: 1.")
 
     site.cli("forwards", "pause", "out")
     site.cli("forwards", "replay", "e1")

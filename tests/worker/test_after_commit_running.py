@@ -202,6 +202,37 @@ def check_saving(site):
     assert site.effects() == [("a", "async"), ("a", "sync"), ("b", "async"), ("b", "sync")]
 
 
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_its_commit_is_no_part_of_another_events_transaction(deploy):
+    hooks = (
+        FLASK
+        + HOOKS
+        + """
+def save_later(event):
+    note(event)
+    while not Path("open").exists():
+        time.sleep(0.02)
+    save(event)
+    Path("go").touch()
+
+def stay_open(event, session):
+    Path("open").touch()
+    wait(event)
+    event.give_up()
+"""
+    )
+    inside = (
+        '[handlers.inside]\nsource = "pay"\non = "event"\nstates = ["refunded"]\ncall = "hooks:stay_open"'
+    )
+    config = f'[app]\nflask = "hooks:app"\n{PAY}{after_commit("save_later")}{inside}'
+    site = deploy(config=config, hooks=hooks).up()
+    site.send("e1")
+    site.wait_until(lambda: calls(site))
+    site.send("e2", "payment.refunded")
+    site.settle()
+    assert (site.effects(), site.statuses()["e2"]) == ([("e1", "sync")], "dead")
+
+
 def test_it_uses_flask_sqlalchemy_as_a_view_does(deploy):
     check_saving(deploy(config=f'[app]\nflask = "hooks:app"\n{PAY}{SAVING}', hooks=FLASK).up())
 

@@ -31,9 +31,6 @@ class Application:
         """A new driver's connection to its database, for events' transactions. None if it has no database."""
         return None
 
-    def disconnect(self) -> None:
-        """Closes the connections that importing it opened, which a fork would share."""
-
     def run_handler(self, call: Call, engine: Engine) -> Sequence[Callback]:
         """`engine` is in the event's transaction. Returns what to call once that has committed."""
         with self.context():

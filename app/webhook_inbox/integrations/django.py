@@ -46,12 +46,6 @@ class DjangoApplication(Application):
         self._joined = type("DatabaseWrapper", (_InEventTransaction, type(default)), {})(settings)
         return self._joined.open_for_events()
 
-    def disconnect(self) -> None:
-        for connection in connections.all(initialized_only=True):
-            connection.close()
-            if getattr(connection, "pool", None):
-                connection.close_pool()
-
     def run_handler(self, call: Call, engine: Engine) -> Sequence[Callback]:
         if engine.dialect.name == "postgresql" and not event.contains(
             engine, "before_cursor_execute", _load_as_usual

@@ -53,10 +53,6 @@ class FlaskApplication(Application):
         with self.context():
             return detached_driver(self._engines[None])
 
-    def disconnect(self) -> None:
-        for engine in self._engines.values():
-            engine.dispose()
-
     def run_handler(self, call: Call, engine: Engine) -> Sequence[Callback]:
         if not self._db:
             return super().run_handler(call, engine)

@@ -1,7 +1,7 @@
 """The log: one JSON object a line. Never a secret, a signature or a payload.
 
 Lines go to the `webhook_inbox` logger, for a host application to route. Our own roles call
-`log_to_standard_output` instead.
+`log_to_standard_output`.
 """
 
 import json
@@ -35,15 +35,15 @@ def log_each(kind: str, entries: Iterable[dict[str, Any]]) -> None:
     for fields in entries:
         if _output is not None:
             _output.write(_encode(head | fields) + b"\n")
-        elif logger.isEnabledFor(level := _level(kind, fields)):
+        if (_output is None or logger.handlers) and logger.isEnabledFor(level := _level(kind, fields)):
             logger.log(level, _encode(head | fields).decode(), extra={"kind": kind, "fields": fields})
 
 
 def log_to_standard_output() -> None:
     """For the rest of this process and its forks, which from now on never wait for their output's reader.
 
-    The lines bypass the logger. Our roles import the user's code, whose logging setup is for its own
-    processes, and would otherwise silence or repeat them.
+    The logger then gets the lines too only if it has been given a handler of its own. Our roles import the
+    user's code, whose root logger is set up for its own processes, and would silence or repeat them.
     """
     global _output
     from webhook_inbox.telemetry.streams import buffer_standard_streams

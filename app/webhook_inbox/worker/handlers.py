@@ -41,7 +41,7 @@ class Handler:
 def load_handlers(config: Config) -> dict[str, list[Handler]]:
     """By source, in the file's order, which is the order they run in. Raises ConfigError."""
     # First, since a handler's module may import the application's models.
-    application = load_application(config.settings.app, config.folder)
+    load_application(config.settings.app, config.folder)
     # A missing secret stops start-up now, and not the first forward.
     load_destinations(config)
     handlers: dict[str, list[Handler]] = {name: [] for name in config.sources}
@@ -55,7 +55,6 @@ def load_handlers(config: Config) -> dict[str, list[Handler]]:
                     for key, lifecycle in config.sources[source].lifecycles.items()
                 }
             handlers[source].append(Handler(name, settings, function, states))
-    application.disconnect()
     return handlers
 
 

@@ -117,7 +117,7 @@ class Reader:
         if not claims:
             return
         claimed: dict[int, Any] = {claim[0]: claim[1:] for claim in claims}
-        with self._database.connect() as connection:
+        with self._database.read_briefly() as connection:
             found = connection.execute(_EVENTS, {"events": integers(list(claimed))}).all()
         jobs, size = [], 0
         for *columns, headers, small_body in found:

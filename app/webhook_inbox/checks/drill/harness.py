@@ -80,7 +80,7 @@ class Harness:
         self.worker.reader = Reader(self.database, inbox.config, {original.name: handlers})
 
     def _handler(self, on: Any) -> Handler:
-        settings = HandlerSettings.model_construct(sources=[self.source.name], on=on)
+        settings = HandlerSettings.model_construct(sources=[self.source.name], on=on, call="drill")
         return Handler(on, settings, partial(self._have_effect, on), None)
 
     def _have_effect(self, handler: str, _event: Event, session: Session) -> None:

@@ -10,7 +10,18 @@ from typing import Any
 
 import msgspec
 from psycopg2 import extensions
-from sqlalchemy import ClauseElement, Connection, NullPool, Text, cast, create_engine, func, select, text
+from sqlalchemy import (
+    ClauseElement,
+    Connection,
+    NullPool,
+    Select,
+    Text,
+    cast,
+    create_engine,
+    func,
+    select,
+    text,
+)
 from sqlalchemy.exc import DBAPIError
 
 from webhook_inbox.storage.postgresql import PLANNING, is_outage_code, sqlstate
@@ -84,7 +95,9 @@ class PostgreSQLConnection(WorkerConnection):
         self, keys: set[int], seconds: float, queries: tuple[Query, ...], parameters: dict[str, Any]
     ) -> tuple[set[int], list[Rows]]:
         self._limit = {"limit": round(seconds * 1000)}
-        sql = self._call(_LOCK, {"keys": f"{{{integers(list(keys))}}}"}) + self._call(queries, parameters)
+        sql = self._call((_LOCK,), [{"keys": f"{{{integers(list(keys))}}}"}]) + self._call(
+            queries, [parameters]
+        )
         try:
             [(busy, found, *_)] = self._send(_BEGIN, sql)
         except DBAPIError as error:
@@ -96,7 +109,7 @@ class PostgreSQLConnection(WorkerConnection):
         return set(map(int, busy.split())), self._decode(queries, found)
 
     def read(self, query: Query, parameters: dict[str, Any]) -> Rows:
-        [(_, found, *_)] = self._send(_RESET, self._call((query,), parameters))
+        [(_, found, *_)] = self._send(_RESET, self._call((query,), [parameters]))
         return self._decode([query], found)[0]
 
     def after_handlers(self) -> Connection:
@@ -104,14 +117,14 @@ class PostgreSQLConnection(WorkerConnection):
         return self._connection
 
     def commit(self, writes: Writes) -> None:
-        self._send(_END_HANDLERS, "".join([self._call(*write) for write in writes.statements]) + "COMMIT")
+        statements, parameters = zip(*writes.statements, strict=True)
+        self._send(_END_HANDLERS, self._call(statements, parameters) + "COMMIT")
 
-    def _call(self, what: Any, parameters: dict[str, Any]) -> str:
-        """`what` is a statement, or a tuple of queries."""
-        if what not in self._statements:
-            statement = self._as_one(what) if isinstance(what, tuple) else what
-            self._statements[what], self._settings = Prepared(statement, self._schema), None
-        return self._statements[what].call(parameters)
+    def _call(self, statements: tuple[Any, ...], parameters: Sequence[dict[str, Any]]) -> str:
+        if statements not in self._statements:
+            together = [self._as_one(statements)] if isinstance(statements[0], Select) else statements
+            self._statements[statements], self._settings = Prepared(together, self._schema), None
+        return self._statements[statements].call(parameters)
 
     def _as_one(self, queries: tuple[Query, ...]) -> ClauseElement:
         """Gives their rows as JSON, which no ORM's type loaders touch. Applies the handlers' settings."""
@@ -140,11 +153,11 @@ class PostgreSQLConnection(WorkerConnection):
         if self._settings is None:
             self.execute(first)
             first, self._settings = "", self._prepare()
-        return self.execute(first + self._settings.call(self._limit) + calls)
+        return self.execute(first + self._settings.call([self._limit]) + calls)
 
     def _prepare(self) -> Prepared:
         wanted = {each.name: each for each in self._statements.values()}
-        settings = Prepared(text(f"SELECT {_OUR_SETTINGS} /* {' '.join(sorted(wanted))} */"), None)
+        settings = Prepared([text(f"SELECT {_OUR_SETTINGS} /* {' '.join(sorted(wanted))} */")], None)
         present = {name for (name,) in self.execute("SELECT name FROM pg_prepared_statements")}
         if missing := [each.definition for each in [*wanted.values(), settings] if each.name not in present]:
             self.execute("".join(missing))

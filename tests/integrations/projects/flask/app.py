@@ -36,7 +36,7 @@ def create_app():
             events.listen(
                 db.engine, "connect", lambda driver, _: driver.cursor().execute("SET work_mem = 4321")
             )
-        # Leaves a connection in the pool, before the worker forks.
+        # Leaves a connection in the pool, from before any handler.
         db.create_all()
         db.session.execute(text("CREATE UNIQUE INDEX IF NOT EXISTS once ON effects (event_id, handler)"))
         db.session.commit()

@@ -11,7 +11,7 @@ from sqlalchemy import text
 
 from app.models import Effect
 
-# Opens a connection before the worker forks.
+# Leaves a connection open, from before any handler.
 Effect.objects.count()
 
 

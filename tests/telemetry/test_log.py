@@ -72,6 +72,21 @@ def start(script, **options):
     return subprocess.Popen([sys.executable, "-c", PRELUDE + script], stdout=subprocess.PIPE, **options)
 
 
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_a_role_also_gives_its_lines_to_a_handler_on_our_logger(deploy):
+    hooks = """
+        import logging
+        logging.getLogger("webhook_inbox").addHandler(logging.FileHandler("routed"))
+        def act(event, session): raise ValueError
+    """
+    site = deploy(
+        config=PAY + '[handlers.act]\nsource = "pay"\non = "event"\ncall = "hooks:act"', hooks=hooks
+    ).up()
+    site.send("a")
+    site.wait_until(lambda: '"result":"failed"' in (site.folder / "routed").read_text())
+    site.wait_until(lambda: '"result":"failed"' in site.logs())
+
+
 def test_forks_that_share_a_pipe_write_every_line_whole_and_once():
     script = """
 log("before", n=0)

@@ -98,14 +98,14 @@ _PASSING_ON = {"ignore_unknown_options": True}
 
 
 @click.command(context_settings=_PASSING_ON)
-@click.option("--bind", metavar="HOST:PORT", type=Address.parse, help="[default: 127.0.0.1:8000]")
+@click.option("--bind", metavar="HOST:PORT", help="Or unix:PATH.  [default: 127.0.0.1:8000]")
 @click.argument("options", metavar="[GUNICORN_OPTIONS]", nargs=-1, type=click.UNPROCESSED)
 @pass_meta_key("environ")
-def web(environ: dict[str, str], bind: Address | None, options: tuple[str, ...]) -> None:
+def web(environ: dict[str, str], bind: str | None, options: tuple[str, ...]) -> None:
     """Receive deliveries, and serve the dashboard, the API and the metrics, until stopped."""
     command = [sys.executable, "-P", "-m", "webhook_inbox.server.gunicorn_main"]
     command += ["--config", "python:webhook_inbox.server.gunicorn_conf", *options]
-    command += ["--bind", str(bind)] if bind else []
+    command += ["--bind", bind] if bind else []
     # A new program, since gevent must patch the standard library before the inbox is imported.
     # It gets none of .env's variables, so that a reload reads them anew.
     os.execve(sys.executable, [*command, "webhook_inbox:create_app()"], environ)

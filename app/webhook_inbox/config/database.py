@@ -1,6 +1,7 @@
 """Which database the inbox uses: DATABASE_URL's, the application's, or a SQLite file beside inbox.toml."""
 
 import os
+import re
 from pathlib import Path
 
 from sqlalchemy import URL, make_url
@@ -44,7 +45,7 @@ def _usable(url: URL, subject: str) -> URL:
             raise ConfigError(f"{subject} has an @ in its password. Write it as %40.")
         # SQLAlchemy would pick psycopg 3 for the one name, and doesn't know the other.
         return url.set(drivername="postgresql+psycopg2")
-    if url.get_backend_name() == "sqlite" and url.database and url.database != ":memory:":
+    if url.get_backend_name() == "sqlite" and url.database and not re.match(":memory:|file:", url.database):
         return url.set(database=str(Path(url.database).absolute()))
     raise ConfigError(f"{subject} must name PostgreSQL or a SQLite file. {_EXAMPLES}")
 

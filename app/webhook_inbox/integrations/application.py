@@ -27,6 +27,10 @@ class Application:
         """Around code that runs outside an event's transaction. Any thread may enter one."""
         return nullcontext()
 
+    def for_threads(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Wraps an `after_commit` handler, each of whose calls has a new thread or task."""
+        return function
+
     def connect(self) -> Any:
         """A new driver's connection to its database, for events' transactions. None if it has no database."""
         return None

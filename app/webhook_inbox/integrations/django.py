@@ -1,9 +1,10 @@
 """A Django project. While a handler runs, its default database connection is the event's."""
 
 import copy
+import inspect
 import os
-from collections.abc import Awaitable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any
 
 import django
@@ -37,6 +38,21 @@ class DjangoApplication(Application):
         finally:
             close_old_connections()
 
+    def for_threads(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+        """Django keeps a connection for each thread, which must close with it, whatever CONN_MAX_AGE is."""
+
+        def call(event: Any) -> Any:
+            try:
+                return function(event)
+            finally:
+                connections.close_all()
+
+        async def call_async(event: Any) -> Any:
+            async with _own_orm_thread():
+                return await function(event)
+
+        return call_async if inspect.iscoroutinefunction(function) else call
+
     def connect(self) -> Any:
         default = connections[DEFAULT_DB_ALIAS]
         settings = copy.copy(default.settings_dict)
@@ -67,16 +83,22 @@ class DjangoApplication(Application):
         return [function for _, function, _ in joined.run_on_commit]
 
     def _wait_for(self, awaitable: Awaitable[object]) -> None:
-        super()._wait_for(self._with_joined_thread(awaitable))
-
-    async def _with_joined_thread(self, awaitable: Awaitable[object]) -> None:
-        """The ORM's async calls run in a thread, so the handler gets one with the event's connection."""
-        async with ThreadSensitiveContext():
-            await sync_to_async(connections.__setitem__)(DEFAULT_DB_ALIAS, self._joined)
-            try:
+        async def joined() -> None:
+            async with _own_orm_thread():
+                await sync_to_async(connections.__setitem__)(DEFAULT_DB_ALIAS, self._joined)
                 await awaitable
-            finally:
-                await sync_to_async(connections.close_all)()
+
+        super()._wait_for(joined())
+
+
+@asynccontextmanager
+async def _own_orm_thread() -> AsyncIterator[None]:
+    """The ORM's async calls run in a thread. As around an ASGI request, this gives them one of their own."""
+    async with ThreadSensitiveContext():
+        try:
+            yield
+        finally:
+            await sync_to_async(connections.close_all)()
 
 
 class _InEventTransaction:

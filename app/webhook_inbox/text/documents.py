@@ -1,6 +1,7 @@
 """JSON in and out, with large integers and decimal amounts kept exact."""
 
 import json
+import pickle
 import re
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -58,6 +59,11 @@ def _is_too_deep(document: Any) -> bool:
             if type(child) in _CONTAINERS
         ]
     return bool(level)
+
+
+def copy_json(document: Any) -> Any:
+    """Several times quicker than `copy.deepcopy`."""
+    return pickle.loads(pickle.dumps(document))
 
 
 def dump_json(value: Any, indent: int | None = None) -> str:

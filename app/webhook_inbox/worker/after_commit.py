@@ -1,7 +1,6 @@
 """Runs `after_commit` handlers for the sender: gives each call its Event and its time limit."""
 
 import asyncio
-import copy
 import inspect
 import time
 import traceback
@@ -14,6 +13,7 @@ from webhook_inbox.config.handlers import HandlerSettings
 from webhook_inbox.forwarding.forward import AttemptResult, Original
 from webhook_inbox.forwarding.records import ClaimedForward
 from webhook_inbox.integrations.application import Application
+from webhook_inbox.text.documents import copy_json
 from webhook_inbox.worker.event import Decision, Event, GiveUp, RetryLater
 from webhook_inbox.worker.failures import describe_failure
 from webhook_inbox.worker.handlers import load_handlers
@@ -104,11 +104,9 @@ def load_after_commit_handlers(config: Config, application: Application) -> dict
     loaded = {}
     for name, handler in found.items():
         if handler.settings.after_commit and (function := handler.function):
-            if config.settings.app and config.settings.app.django:
-                from webhook_inbox.integrations.django_connections import closing_connections
-
-                function = closing_connections(function)
-            loaded[name] = AfterCommitHandler(name, handler.settings, function, application)
+            loaded[name] = AfterCommitHandler(
+                name, handler.settings, application.for_threads(function), application
+            )
     return loaded
 
 
@@ -123,7 +121,7 @@ def _event(claimed: ClaimedForward, original: Original) -> Event:
         occurred_at=forward.ranked_at or forward.occurred_at,
         received_at=forward.received_at,
         # A batch stays parsed, and no other call may see what this one changes in it.
-        payload=payload if forward.position is None else copy.deepcopy(payload),
+        payload=payload if forward.position is None else copy_json(payload),
         raw=original.body,
         headers=dict(original.headers),
         attempt=claimed.failures + 1,

@@ -1,6 +1,5 @@
 """Calls one event's handlers, each within its time limit."""
 
-import pickle
 from collections.abc import Sequence
 from functools import partial
 
@@ -11,6 +10,7 @@ from webhook_inbox.storage.transactions.connection import WorkerConnection
 from webhook_inbox.storage.transactions.guard import HandlerTransaction
 from webhook_inbox.telemetry import tracing
 from webhook_inbox.telemetry.log import log
+from webhook_inbox.text.documents import copy_json
 from webhook_inbox.worker.event import Event
 from webhook_inbox.worker.handlers import Handler
 from webhook_inbox.worker.jobs import Job
@@ -87,8 +87,7 @@ def _event(job: Job, rank: RankResult | None, *, is_last_use: bool) -> Event:
         resource_id=job.resource_id,
         occurred_at=(job.ranked and job.ranked.rank_key.occurred_at) or stored.occurred_at,
         received_at=stored.received_at,
-        # Several times quicker than `copy.deepcopy`.
-        payload=job.payload if is_last_use else pickle.loads(pickle.dumps(job.payload)),
+        payload=job.payload if is_last_use else copy_json(job.payload),
         raw=job.body.raw,
         headers=dict(job.body.headers),
         attempt=job.failures + 1,

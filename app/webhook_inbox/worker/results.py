@@ -1,7 +1,5 @@
 """How each event of a transaction ended: written to its row, its attempts and the outbox, then reported."""
 
-import os
-import traceback
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -17,14 +15,12 @@ from webhook_inbox.telemetry import counters
 from webhook_inbox.telemetry.log import log_each
 from webhook_inbox.text.safety import storable
 from webhook_inbox.worker.calls import Callbacks
-from webhook_inbox.worker.event import Decision, GiveUp, RetryLater
+from webhook_inbox.worker.event import GiveUp, RetryLater
+from webhook_inbox.worker.failures import MAX_ERROR, describe_failure
 from webhook_inbox.worker.jobs import Job
 from webhook_inbox.worker.ranking import RankResult
 
-_OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _SLOW_SECONDS = 0.05
-_MAX_ERROR = 2000
-_MAX_TRACEBACK = 16_000
 
 
 class Result(Struct):
@@ -58,24 +54,20 @@ class Result(Struct):
 
 
 def quarantined(job: Job, reason: Reason, explanation: str) -> Result:
-    return Result(job, Status.QUARANTINED, reason=reason, error=storable(explanation)[:_MAX_ERROR])
+    return Result(job, Status.QUARANTINED, reason=reason, error=storable(explanation)[:MAX_ERROR])
 
 
 def failed(job: Job, retry: Retry, error: BaseException, handler: str | None = None) -> Result:
     asked = error.after if isinstance(error, RetryLater) else None
     delay = None if isinstance(error, GiveUp) else retry.delay(job.failures + 1, asked)
-    report = traceback.TracebackException.from_exception(error)
-    if handler:
-        # Our own frames would bury the handler's.
-        report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(_OUR_FOLDER)]
-    summary = str(error) if isinstance(error, Decision) else "".join(report.format_exception_only()).strip()
+    summary, traceback = describe_failure(error)
     return Result(
         job,
         Status.DEAD if delay is None else Status.FAILED,
         handlers=[handler] if handler else (),
-        error=storable(summary[:_MAX_ERROR]),
+        error=summary,
         error_type=type(error).__name__,
-        traceback=storable("".join(line[:_MAX_ERROR] for line in report.format())[-_MAX_TRACEBACK:]),
+        traceback=traceback,
         retry_in=delay,
     )
 

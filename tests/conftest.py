@@ -17,6 +17,8 @@ from tests.support.local import Local
 from tests.support.servers import Postgres, Redis
 from tests.support.site import Deployment
 
+pytest_plugins = ["tests.support.installing"]
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )

@@ -77,6 +77,7 @@ def test_a_command_runs(local, options, monkeypatch, line):
         monkeypatch.setenv("INBOX_URL", url)
         site.cli("send", "payments", "--id", "evt_1", "--resource", "order-1")
         site.cli("send", "demo", "--resource", "order-1")
+        site.cli("send", "stripe", "--resource", "in_1", "--type", "invoice.paid")
         site.settle()
         if line.startswith("forwards"):
             site.sql("UPDATE webhook_forwards SET status = 'dead'")

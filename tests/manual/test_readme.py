@@ -1,79 +1,129 @@
-"""The README, followed from an empty folder."""
+"""The README, followed in an existing Flask project, in a new Django project and in an empty folder."""
 
-import os
 import re
-import shlex
-import sqlite3
-import subprocess
-from contextlib import closing, contextmanager
+import textwrap
+from contextlib import closing
 
-import pytest
-import urllib3
 from dotenv import dotenv_values
 
 from tests.manual.pages import README, blocks, section
-from tests.support.processes import Process
+from tests.support.programs import ROOT
+from tests.support.shell import Shell
 from tests.support.site import BIN
-from tests.support.waiting import free_port, wait_until
+
+ADDING = section(README, "Add it to your application")
+INSTALL, MIGRATE, START, SEND = blocks(ADDING, "sh")
+(CONFIG,) = blocks(ADDING, "toml")
+HANDLER, FLASK_ROUTE, DJANGO_ROUTE = blocks(ADDING, "python")
+PIP, SECRET = INSTALL.splitlines()
+
+FACTORY = """
+from flask import Flask
+from flask_migrate import Migrate
+
+from app.models import db
 
 
-class Newcomer:
-    def __init__(self, folder):
-        self.folder, self.port = folder, free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
-        self.options = {"cwd": folder, "env": {"PATH": f"{BIN}:{os.defpath}", "INBOX_URL": self.url}}
+def create_app():
+    app = Flask(__name__)
+    app.config["SQLALCHEMY_DATABASE_URI"] = {database!r}
+    db.init_app(app)
+    Migrate(app, db)
+{route}
+    return app
+"""
+FLASK_MODELS = """
+from flask_sqlalchemy import SQLAlchemy
 
-    @contextmanager
-    def serving(self):
-        """What `make run` runs."""
-        command = ["flask", "inbox", "serve", "--bind", f"127.0.0.1:{self.port}"]
-        (self.folder / "log").write_text("")
-        server = Process(command, self.folder / "log", **self.options)
-        try:
-            wait_until(lambda: "is listening" in server.output, message=lambda: server.output)
-            yield
-        finally:
-            server.kill()
-
-    def type(self, line):
-        """Returns what it printed, once the inbox has dealt with it."""
-        done = subprocess.run(line, shell=True, capture_output=True, text=True, timeout=60, **self.options)
-        assert done.returncode == 0, done.stdout + done.stderr
-        wait_until(lambda: not self.sql("SELECT 1 FROM webhook_outbox"))
-        return done.stdout
-
-    def sql(self, statement):
-        with closing(sqlite3.connect(self.folder / "inbox.db", timeout=30)) as connection:
-            return connection.execute(statement).fetchall()
-
-    def add(self, name, text):
-        with (self.folder / name).open("a") as file:
-            file.write(f"\n{text}")
+db = SQLAlchemy()
 
 
-@pytest.fixture
-def user(tmp_path):
-    return Newcomer(tmp_path)
+class Payment(db.Model):
+    id = db.Column(db.Integer, primary_key=True)
+    invoice = db.Column(db.String)
+"""
+DJANGO_MODELS = """
+class Payment(models.Model):
+    invoice = models.TextField()
+"""
+DJANGO_HANDLER = """
+from app.models import Payment
 
 
-def test_the_quick_start_and_then_the_stripe_example(user):
-    activate, *commands = blocks(README.read_text(), "sh")[1].splitlines()
+def record(event, session):
+    Payment.objects.create(invoice=event.resource_id)
+"""
+
+
+def type_slowly(shell, lines):
+    """Lets the inbox deal with each line before the next. Returns what the last one printed."""
+    for line in lines.splitlines():
+        printed = shell.type(line)
+        shell.settle()
+    return printed
+
+
+def test_the_first_screen_says_how_to_run_and_test():
+    first_screen = "\n".join(README.read_text().splitlines()[:24])
+    assert re.findall(r"^make \w+", first_screen, re.M) == ["make run", "make test"]
+
+
+def test_adding_it_to_a_flask_project(install, database, tmp_path):
+    database = database.replace("://", "+psycopg2://") if database else f"sqlite:///{tmp_path}/site.db"
+    (tmp_path / "app").mkdir()
+    factory = tmp_path / "app/__init__.py"
+    with closing(Shell(tmp_path, [install("wheel")], database)) as shell:
+        factory.write_text(FACTORY.format(database=database, route=""))
+        shell.add("app/models.py", FLASK_MODELS)
+        # With no newline at its end.
+        shell.add(".env", "SECRET_KEY=theirs")
+        shell.type("flask db init; flask db migrate; flask db upgrade")
+
+        # The fixture has installed the wheel that this would build.
+        assert PIP == "pip install path/to/webhook-inbox"
+        shell.type(SECRET)
+        shell.add("inbox.toml", CONFIG)
+        shell.add("app/hooks.py", HANDLER)
+        factory.write_text(FACTORY.format(database=database, route=textwrap.indent(FLASK_ROUTE, "    ")))
+        shell.type(MIGRATE)
+        shell.start(START)
+        shown = type_slowly(shell, SEND)
+
+        assert re.search(r"state\W+paid", shown, re.I)
+        assert re.search(r"invoice\.finalized.*stale", shown)
+        assert shell.sql("SELECT invoice FROM payment") == [("in_1",)]
+        assert "No changes in schema detected" in shell.type("flask db migrate")
+
+
+def test_adding_it_to_a_django_project(tmp_path):
+    setting, server = re.search(r"`(django = .*?)`.*`(python manage.py .*?)`", ADDING, re.S).groups()
+    with closing(Shell(tmp_path, [BIN], f"sqlite:///{tmp_path}/db.sqlite3")) as shell:
+        shell.type("django-admin startproject mysite .; python manage.py startapp app")
+        shell.add("mysite/settings.py", "INSTALLED_APPS += ['app']")
+        shell.add("app/models.py", DJANGO_MODELS)
+        shell.type("python manage.py makemigrations; python manage.py migrate")
+
+        shell.type(SECRET)
+        shell.add("inbox.toml", re.sub(r"flask = .*", setting, CONFIG))
+        shell.add("app/hooks.py", DJANGO_HANDLER)
+        shell.add("mysite/urls.py", DJANGO_ROUTE)
+        shell.type(MIGRATE)
+        shell.start(re.sub(r"flask run.*", server, START))
+        type_slowly(shell, SEND)
+
+        assert shell.sql("SELECT invoice FROM app_payment") == [("in_1",)]
+
+
+def test_running_it_on_its_own(tmp_path):
+    (commands,) = blocks(section(README, "Run it on its own"), "sh")
+    activate, _, commands = commands.partition("\n")
     assert activate == "source .venv/bin/activate"
-    with user.serving():
-        *_, shown = [user.type(command) for command in commands]
+    assert "/flask inbox serve" in (ROOT / "Makefile").read_text()
+    with closing(Shell(tmp_path, [BIN], f"sqlite:///{tmp_path}/inbox.db")) as shell:
+        shell.start("flask inbox serve --bind 127.0.0.1:8000")
+        shown = type_slowly(shell, commands)
         assert re.search(r"state\W+paid", shown, re.I)
         assert re.search(r"payment\.pending.*stale", shown)
-        token = dotenv_values(user.folder / ".env")["INBOX_ADMIN_TOKEN"]
-        page = urllib3.request("GET", f"{user.url}/inbox", headers={"Authorization": f"Bearer {token}"})
+        token = dotenv_values(tmp_path / ".env")["INBOX_ADMIN_TOKEN"]
+        page = shell.request("GET", "/inbox", headers={"Authorization": f"Bearer {token}"})
         assert (page.status, b"demo" in page.data) == (200, True)
-
-    stripe = section(README, "Fulfil a Stripe Checkout once")
-    user.add("inbox.toml", *blocks(stripe, "toml"))
-    user.add("hooks.py", *blocks(stripe, "python"))
-    user.add(".env", re.search(r"`(\w+=whsec_)…`", stripe)[1] + "trial")
-    *sends, query = blocks(stripe, "sh")[0].splitlines()
-    with user.serving():
-        for send in sends:
-            user.type(send)
-    assert user.sql("SELECT state FROM webhook_inbox WHERE source = 'stripe'") == [("paid",), ("paid",)]
-    assert user.sql(shlex.split(query, comments=True)[-1]) == [("cs_1",)]

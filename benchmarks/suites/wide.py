@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from benchmarks.harness import load, report, workload
+from benchmarks.harness.applications import APPLICATIONS
 from benchmarks.harness.lab import INSERTING, WARM_UP
 from tests.support.destination import FORWARD_SECRET
 from tests.support.processes import Process
@@ -63,6 +64,19 @@ def hot_resource(lab):
         assert site.count("effects") == WARM_UP + events
 
 
+def orms(lab):
+    for name, (app, code) in APPLICATIONS.items():
+        with lab.site(f"{workload.source()}{INSERTING}[app]\n{app}\n") as site:
+            (site.folder / "hooks.py").write_text(code)
+            site.up().warm_up()
+            events = lab.sized(12_000)
+            yield (
+                f"An inserting handler, through {name}",
+                events / site.seconds_to_process(workload.quotes(events)),
+            )
+            assert site.count("effects") == WARM_UP + events
+
+
 def many_sources(lab):
     keys = {f"s{number}": secrets.token_hex() for number in range(500)}
     config = "".join(workload.source(name, name.upper()) for name in keys)
@@ -114,6 +128,6 @@ def waiting_handlers(lab):
 
 def run(lab, _options):
     report.table("Load", "A second")
-    for shape in (usual, sizes, hot_resource, many_sources, embedded, forwarding, waiting_handlers):
+    for shape in (usual, sizes, hot_resource, orms, many_sources, embedded, forwarding, waiting_handlers):
         for name, rate in shape(lab):
             report.row(name, rate)

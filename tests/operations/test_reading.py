@@ -11,7 +11,7 @@ from tests.admin.shop import CONFIG, HOOKS
 from tests.support.processes import Process
 from tests.support.sender import envelope, sign
 from tests.support.site import PAY
-from webhook_inbox.operations import estimate_counts, listing, scan, stats
+from webhook_inbox.operations import estimates, listing, scan, stats
 from webhook_inbox.operations.selection import Selection
 from webhook_inbox.storage.tables import Status, events
 
@@ -90,10 +90,10 @@ def test_a_time_range_becomes_a_short_span_even_past_a_replaced_twin(inbox):
     assert 1700 < span.first < 1994 < 2011 < span.last < 2300
 
 
-def test_a_census_is_exact_while_it_can_be_and_then_close(inbox, monkeypatch):
+def test_a_count_is_exact_while_it_can_be_and_then_close(inbox, monkeypatch):
     with inbox.database.connect() as connection:
         exact = stats.unfinished(connection, Status.DEAD)
-        monkeypatch.setattr(estimate_counts, "EXACT_UP_TO", 300)
+        monkeypatch.setattr(estimates, "EXACT_UP_TO", 300)
         sampled = stats.unfinished(connection, Status.DEAD)
     assert {name: (each.count, each.is_estimate) for name, each in exact.items()} == {
         "pay": (998, False),

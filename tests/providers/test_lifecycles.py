@@ -8,7 +8,7 @@ from tests.providers.rig import FULFIL_HOOKS, deliver, fulfil, new_provider, pro
 from tests.providers.stories import STORIES, adyen, session, stripe
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.providers.profile import built_in, built_in_names
-from webhook_inbox.ranks.order import judge
+from webhook_inbox.ranks.order import compare
 
 
 def signed(name, events):
@@ -36,11 +36,11 @@ def test_each_step_of_a_story_gives_its_state_in_every_arrival_order(story):
     for delivery, state in zip(signed(name, events), states, strict=True):
         for key, reading in readings(name, delivery).items():
             assert (key, reading.resource_id) == (lifecycle_name, "r1")
-            marks.append(reading.mark)
+            marks.append(reading.rank_key)
         for order in permutations(marks):
             head = None
             for mark in order:
-                head = head if judge(lifecycle, mark, head).outcome == "stale" else mark
+                head = head if compare(lifecycle, mark, head).outcome == "stale" else mark
             assert head.state == state
     assert len({mark.event_id for mark in marks}) == len(marks)
     assert (states[-1] in lifecycle.states_named("@paid")) == is_paid

@@ -214,3 +214,19 @@ async def act(event, session, loops=set()):
     assert (site.event("a").status, site.effects()) == ("failed", [])
     try_again(site)
     assert site.effects() == [("a", "act"), ("a", "threaded")]
+
+
+def test_a_context_variable_ends_with_its_handler(local):
+    code = """
+        import contextvars
+        tenant = contextvars.ContextVar("tenant", default=None)
+
+        def act(event, session):
+            assert tenant.get() is None
+            tenant.set(event.id)
+    """
+    site = local(config=PAY + handler(), hooks=code)
+    site.send("a")
+    site.send("b")
+    site.settle()
+    assert site.statuses() == {"a": "processed", "b": "processed"}

@@ -35,7 +35,7 @@ class RankedEvent(Struct, frozen=True):
     """What a lifecycle makes of one event."""
 
     resource_id: str
-    attempt: str
+    resource_attempt: str
     rank_key: RankKey
 
 
@@ -47,7 +47,7 @@ class Lifecycle(Table):
     # Where `state` finds nothing, the type's last word is tried. It always is if there is no `state`.
     state_from_type: bool = False
     resource: JmesPath | None = None
-    # Splits a resource into attempts that are ranked apart, such as the payments tried for one order.
+    # Splits a resource into payment attempts that are ranked apart: the tries to pay one order.
     attempt: JmesPath | None = None
     occurred_at: JmesPath | None = None
     sequence: JmesPath | None = None

@@ -1,6 +1,7 @@
 """Calls one event's handlers, each within its time limit."""
 
 from collections.abc import Sequence
+from contextvars import copy_context
 from functools import partial
 
 from msgspec import Struct
@@ -54,8 +55,10 @@ class Caller:
     def _call(self, handler: Handler, event: Event, transaction: HandlerTransaction) -> Sequence[Callback]:
         assert handler.function
         connection = transaction.connection
-        run = partial(self._application.run_handler, partial(handler.function, event), connection.engine)
+        call = partial(handler.function, event)
         with tracing.span(f"handler {handler.name}"):
+            # A context variable that it sets, such as a tenant or Django's time zone, ends with it.
+            run = partial(copy_context().run, self._application.run_handler, call, connection.engine)
             callbacks = self._watchdog.call(handler.settings.timeout, run, connection.interrupt)
             transaction.check()
         return callbacks
@@ -65,7 +68,7 @@ class Caller:
         for handler, callback in callbacks:
             try:
                 with self._application.context():
-                    self._watchdog.call(handler.settings.timeout, callback)
+                    self._watchdog.call(handler.settings.timeout, partial(copy_context().run, callback))
             except BaseException as error:
                 cause = f"an on_commit callback of {handler.name} raised {type(error).__name__}"
                 log("error", role="worker", source=job.event.source, event_id=job.event.event_id, error=cause)

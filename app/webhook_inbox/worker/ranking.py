@@ -82,7 +82,7 @@ class Ranking:
         if job.lifecycle is None or job.ranked is None:
             return None
         event, rank_key = job.event, job.ranked.rank_key
-        key = _key(job, job.ranked.attempt)
+        key = _key(job, job.ranked.resource_attempt)
         head = self._greatest_so_far(job, key)
         comparison = compare(job.lifecycle, rank_key, head)
         winner = head if head and comparison.outcome == "stale" else rank_key
@@ -115,7 +115,7 @@ class Ranking:
 
     def record(self, job: Job, rank: RankResult, first_handlers: Sequence[str]) -> None:
         assert job.lifecycle and job.ranked
-        key, head = _key(job, job.ranked.attempt), _Head(rank.head, job.lifecycle.table_hash)
+        key, head = _key(job, job.ranked.resource_attempt), _Head(rank.head, job.lifecycle.table_hash)
         self._recorded.append((key, job.ranked.rank_key))
         if self._heads.get(key) != head:
             self._heads[key] = self._moved[key] = head

@@ -149,7 +149,7 @@ def _done_row(result: Result) -> dict[str, Any]:
         past = event if event.outcome and rank.outcome == "stale" else rank
         row |= {
             "lifecycle": job.lifecycle_name,
-            "resource_attempt": job.ranked.attempt,
+            "resource_attempt": job.ranked.resource_attempt,
             "state": rank_key.state,
             "sequence": rank_key.sequence,
             "ranked_at": rank_key.occurred_at,

@@ -4,6 +4,7 @@ An event costs two round trips beside its handlers' own: one begins, locks and r
 commits. Our statements run under our settings, and handlers under the application's.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
@@ -61,6 +62,8 @@ _LOCK = text(f"""
            set_config('tcp_keepalives_count', '4', true)
 """)
 _NOT_PREPARED = "26000"
+# A plan that suited a small table must not outlast a burst that makes it a large one.
+_REPLAN_SECONDS = 1
 
 
 class PostgreSQLConnection(WorkerConnection):
@@ -90,6 +93,7 @@ class PostgreSQLConnection(WorkerConnection):
         # The statement that applies our settings. It is prepared last, so vouches for all the others.
         self._settings: Prepared | None = None
         self._limit: dict[str, int] = {}
+        self._replan_at = 0.0
 
     def begin(
         self, keys: set[int], seconds: float, queries: tuple[Query, ...], parameters: dict[str, Any]
@@ -98,6 +102,8 @@ class PostgreSQLConnection(WorkerConnection):
         sql = self._call((_LOCK,), [{"keys": f"{{{integers(list(keys))}}}"}]) + self._call(
             queries, [parameters]
         )
+        if time.monotonic() > self._replan_at:
+            sql, self._replan_at = f"DISCARD PLANS; {sql}", time.monotonic() + _REPLAN_SECONDS
         try:
             [(busy, found, *_)] = self._send(_BEGIN, sql)
         except DBAPIError as error:

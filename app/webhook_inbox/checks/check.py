@@ -176,7 +176,7 @@ def _clock(ahead: float) -> Finding:
 
 def _broker(inbox: Inbox) -> Finding:
     if not inbox.environment.redis_url:
-        return Finding("broker", SKIP, "REDIS_URL is not set, so only `webhook-inbox serve` can run")
+        return Finding("broker", SKIP, "REDIS_URL is not set, so the relay runs inside the worker")
     publisher = Publisher(make_celery(inbox.environment))
     try:
         waiting = sum(publisher.waiting(lane) for lane in Lane)

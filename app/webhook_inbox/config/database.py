@@ -17,7 +17,8 @@ def choose_database(environment: Environment, applications: URL | None, schema: 
     """`applications` is the URL of the application's database, if there is one. Raises ConfigError."""
     if applications:
         url = _usable(applications, "The application's database")
-        if environment.database and not _is_same(given := database_url(environment.database), url):
+        if environment.database and not _names(environment.database, url):
+            given = database_url(environment.database)
             raise ConfigError(
                 f"DATABASE_URL names {_shown(given)}, but the application uses {_shown(url)}. A handler has "
                 "one effect only if its tables and ours share a database. Unset DATABASE_URL, or correct it."
@@ -48,6 +49,16 @@ def _usable(url: URL, subject: str) -> URL:
     if url.get_backend_name() == "sqlite" and url.database and not re.match(":memory:|file:", url.database):
         return url.set(database=str(Path(url.database).absolute()))
     raise ConfigError(f"{subject} must name PostgreSQL or a SQLite file. {_EXAMPLES}")
+
+
+def _names(text: str, url: URL) -> bool:
+    given = database_url(text)
+    if given.get_backend_name() == url.get_backend_name() == "sqlite":
+        # A relative path may start from a folder of the application's, such as Flask's instance folder.
+        typed = Path(make_url(text).database or "").parts
+        if Path(url.database or "").parts[-len(typed) :] == typed:
+            return True
+    return _is_same(given, url)
 
 
 def _is_same(one: URL, other: URL) -> bool:

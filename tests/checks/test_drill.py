@@ -3,7 +3,6 @@ import os
 
 import pytest
 from click.testing import CliRunner
-from webhook_inbox.worker.sandbox import Sandbox
 
 from tests.providers.rig import VARIANTS, provider
 from tests.support.site import PAY

@@ -10,6 +10,7 @@ from tests.support.programs import ROOT
 from tests.support.sender import SECRET
 from tests.support.site import PAY
 from webhook_inbox.config.file import Settings, load_config
+from webhook_inbox.config.handlers import HandlerSettings
 from webhook_inbox.config.retention import Retention
 from webhook_inbox.config.starter import write_starter
 from webhook_inbox.config.tuning import Retry, Worker
@@ -28,7 +29,8 @@ REFERENCE = (ROOT / "docs/configuration.md").read_text()
 def test_an_example_loads(name, tmp_path):
     example = tomllib.loads(EXAMPLES[name])
     sources = example.get("sources", {})
-    named = {*sources, *(handler["source"] for handler in example.get("handlers", {}).values())} or {"pay"}
+    handlers = map(HandlerSettings.model_validate, example.get("handlers", {}).values())
+    named = {*sources, *(source for handler in handlers for source in handler.sources)} or {"pay"}
     # An example may leave out the source that it is about.
     missing = [source for source in named if "provider" not in sources.get(source, {})]
     path = tmp_path / "inbox.toml"

@@ -151,7 +151,7 @@ def migrate(inbox: Inbox) -> None:
     from webhook_inbox.storage import schema
 
     schema.upgrade(inbox.database)
-    click.echo("The database is up to date.")
+    click.echo(f"The database {inbox.database.engine.url.database} is up to date.")
 
 
 @click.command()

@@ -27,11 +27,11 @@ def _setting(name: str) -> str:
 
 
 # gevent, because a stalled sender then costs a socket and not a thread.
-worker_class = "gevent"
+worker_class = "webhook_inbox.server.gunicorn_worker.KeepAliveWorker"
 workers = int(_setting("WEB_CONCURRENCY") or min(os.cpu_count() or 1, 8))
 worker_connections = 2000
-# Also how long a sender may take over its headers.
-keepalive = 10
+# A load balancer answers 502 if we close a connection as it reuses it. Most close theirs in 60 to 120 s.
+keepalive = 125
 # The usual orchestrators kill after 30 s.
 graceful_timeout = 25
 http_parser = "fast"

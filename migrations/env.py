@@ -39,5 +39,5 @@ else:
             context.configure(connection=connection, transactional_ddl=True, **options)
             context.run_migrations()
     except DBAPIError as error:
-        advice = "\nIs the database running, and is DATABASE_URL right?" if database.is_outage(error) else ""
-        raise ClickException(f"nothing was migrated: {describe(error)}{advice}") from None
+        advice = database.advice(error) or ""
+        raise ClickException(f"nothing was migrated: {describe(error)}\n{advice}".strip()) from None

@@ -18,7 +18,7 @@ from tests.support.waiting import free_port, is_listening, wait_until
 
 
 class Postgres:
-    def __init__(self, **settings):
+    def __init__(self, standby_of=None, **settings):
         """Durable, with PostgreSQL's own defaults, unless `settings` say otherwise."""
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="inbox-postgres-"))
@@ -28,8 +28,12 @@ class Postgres:
         if "user" in options:
             shutil.chown(self.folder, "nobody")
         initdb, data = program("initdb", "postgresql"), self.folder / "data"
-        arguments = ["--username=inbox", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
-        subprocess.run([initdb, data, *arguments], check=True, stdout=subprocess.DEVNULL, **options)
+        if standby_of:
+            create = [initdb.with_name("pg_basebackup"), "--dbname", standby_of.url("postgres")]
+            create += ["--write-recovery-conf", "--checkpoint=fast"]
+        else:
+            create = [initdb, "--username=inbox", "--auth=trust", "--encoding=UTF8", "--no-locale"]
+        subprocess.run([*create, "-D", data, "--no-sync"], check=True, stdout=subprocess.DEVNULL, **options)
         settings = {
             "port": self.port,
             "listen_addresses": "127.0.0.1",
@@ -51,16 +55,18 @@ class Postgres:
     def create_database(self):
         """Returns its URL."""
         name = f"inbox_{next(self._numbers)}"
-        self._execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name}")
         return self.url(name)
 
     def drop_database(self, url):
-        self._execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+        self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
-    def _execute(self, statement):
+    def execute(self, statement):
         with closing(psycopg2.connect(self.url("postgres"))) as connection:
             connection.autocommit = True
-            connection.cursor().execute(statement)
+            cursor = connection.cursor()
+            cursor.execute(statement)
+            return cursor.description and cursor.fetchall()
 
     def crash(self):
         self.process.kill()
@@ -89,7 +95,7 @@ class Postgres:
 
 
 class Redis:
-    def __init__(self):
+    def __init__(self, *options):
         """It saves nothing, so it starts again empty."""
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
@@ -102,6 +108,7 @@ class Redis:
             self.port,
             "--save",
             "",
+            *options,
         ]
         self.process = Process(command, self.folder / "log", cwd=self.folder)
         self.client = redis.Redis.from_url(self.url)

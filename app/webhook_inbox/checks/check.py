@@ -1,13 +1,14 @@
-"""Whether this host, with this configuration, is fit to run. It changes nothing."""
+"""Whether this host, with this configuration, is fit to run. It leaves no data changed."""
 
 import os
+import threading
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from webhook_inbox.checks import application, autogenerate
 from webhook_inbox.checks.finding import CheckResult, Finding
@@ -19,9 +20,10 @@ from webhook_inbox.maintenance.alerts import Alerts
 from webhook_inbox.operations import stats
 from webhook_inbox.operations.wording import counted
 from webhook_inbox.providers.source import Source
-from webhook_inbox.relay.broker import Publisher, make_celery
+from webhook_inbox.relay.broker import Publisher, advice_about, make_celery, try_writing
 from webhook_inbox.storage import placement, schema
-from webhook_inbox.storage.database import describe
+from webhook_inbox.storage.database import Busy, Database, describe
+from webhook_inbox.storage.probe import try_storing
 from webhook_inbox.storage.tables import Lane
 from webhook_inbox.telemetry import tracing
 from webhook_inbox.worker.handlers import load_handlers
@@ -32,6 +34,7 @@ _NOTICE = timedelta(days=14)
 # A clock this far out is no longer being synchronised, and uses up part of every source's tolerance.
 _WARN_SKEW_SECONDS = 2
 _FAIL_SKEW_SECONDS = 30
+_COMMIT_SECONDS = 10
 
 
 @dataclass
@@ -140,17 +143,41 @@ def _database(inbox: Inbox) -> Iterator[Finding]:
         yield Finding("database", FAIL, str(error).partition("\n")[0])
         return
     except SQLAlchemyError as error:
-        yield Finding("database", FAIL, f"{describe(error)}. Is it running, and is DATABASE_URL right?")
+        yield Finding("database", FAIL, _explain(inbox.database, error))
         return
     yield Finding("database", PASS, f"{'SQLite' if is_local else 'PostgreSQL'} {version} answers")
     yield migrations
     if migrations.result == PASS:
+        yield _storing(inbox.database)
         yield autogenerate.examine(inbox)
     if is_local:
         yield Finding("clock", SKIP, "SQLite has no clock of its own to compare with")
     else:
         # The database read its clock between our two readings, so only time outside them is skew.
         yield _clock(min(max(theirs, before), after) - theirs)
+
+
+def _explain(database: Database, error: Exception) -> str:
+    advice = database.advice(error) if isinstance(error, DBAPIError) else None
+    return f"{describe(error)}. {advice}" if advice else describe(error)
+
+
+def _storing(database: Database) -> Finding:
+    stalled = f"no commit within {_COMMIT_SECONDS} s. Look for a lock, or a synchronous standby that is down"
+    findings = [Finding("storing", FAIL, stalled)]
+
+    def store() -> None:
+        try:
+            try_storing(database)
+            findings.append(Finding("storing", PASS, "the database committed a trial write"))
+        except (SQLAlchemyError, Busy) as error:
+            findings.append(Finding("storing", FAIL, _explain(database, error)))
+
+    # None of PostgreSQL's time limits ends a commit's wait for a synchronous standby.
+    thread = threading.Thread(target=store, daemon=True)
+    thread.start()
+    thread.join(_COMMIT_SECONDS)
+    return findings[-1]
 
 
 def _migrations(inbox: Inbox) -> Finding:
@@ -177,11 +204,15 @@ def _clock(ahead: float) -> Finding:
 def _broker(inbox: Inbox) -> Finding:
     if not inbox.environment.redis_url:
         return Finding("broker", SKIP, "REDIS_URL is not set, so the relay runs inside the worker")
-    publisher = Publisher(make_celery(inbox.environment))
+    celery = make_celery(inbox.environment)
+    publisher = Publisher(celery)
     try:
+        try_writing(celery)
         waiting = sum(publisher.waiting(lane) for lane in Lane)
+    except ConfigError as error:
+        return Finding("broker", FAIL, str(error))
     except Exception as error:
-        return Finding("broker", FAIL, f"{describe(error)} Is Redis running, and is REDIS_URL right?")
+        return Finding("broker", FAIL, f"{describe(error).rstrip('.')}. {advice_about(error)}")
     finally:
         publisher.disconnect()
     return Finding("broker", PASS, f"Redis answers, with {counted(waiting, 'message')} waiting")

@@ -26,12 +26,12 @@ class _Commands(click.Group):
         except (NotFound, Impossible, Busy) as error:
             raise click.ClickException(printable(str(error))) from None
         except DBAPIError as error:
-            if inbox.database.is_outage(error):
-                advice = "Is it running, and is DATABASE_URL right?"
-            elif inbox.environment.config_path.exists():
-                advice = "Has `webhook-inbox migrate` been run?"
-            else:
-                advice = f"There is no {inbox.environment.config_path}. Is this the right folder?"
+            path = inbox.environment.config_path
+            advice = inbox.database.advice(error) or (
+                "Has `webhook-inbox migrate` been run?"
+                if path.exists()
+                else f"There is no {path}. Is this the right folder?"
+            )
             raise click.ClickException(
                 f"the database failed: {printable(describe(error))}\n{advice}"
             ) from None

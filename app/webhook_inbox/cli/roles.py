@@ -38,6 +38,7 @@ from webhook_inbox.telemetry.log import log, log_to_standard_output
 def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
     """Migrate, then run the web server, the relay and a worker."""
     from webhook_inbox.maintenance.alerts import Alerts
+    from webhook_inbox.relay.broker import make_celery, refuse_cluster
     from webhook_inbox.storage import schema
     from webhook_inbox.worker.handlers import load_handlers
 
@@ -58,6 +59,8 @@ def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
     load_handlers(inbox.config)
     if alerts := inbox.config.settings.alerts:
         Alerts(inbox, alerts)
+    if inbox.environment.redis_url:
+        refuse_cluster(make_celery(inbox.environment))
     schema.upgrade(inbox.database)
     inbox.database.engine.dispose()
     log_to_standard_output()
@@ -129,7 +132,7 @@ def worker(options: tuple[str, ...]) -> None:
 @pass_inbox
 def relay(inbox: Inbox) -> None:
     """Publish committed events' IDs to Redis, until stopped."""
-    from webhook_inbox.relay.broker import make_celery
+    from webhook_inbox.relay.broker import make_celery, refuse_cluster
     from webhook_inbox.relay.role import RelayRole
 
     if not inbox.environment.redis_url:
@@ -137,8 +140,10 @@ def relay(inbox: Inbox) -> None:
             "a relay of its own needs REDIS_URL. Without Redis, `webhook-inbox serve` runs one for you."
         )
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    celery = make_celery(inbox.environment)
+    refuse_cluster(celery)
     log_to_standard_output()
-    role = RelayRole(inbox, make_celery(inbox.environment))
+    role = RelayRole(inbox, celery)
     log("role", role="relay", state="started")
     signal.sigwait(STOP_SIGNALS)
     role.stop()

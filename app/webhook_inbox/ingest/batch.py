@@ -14,11 +14,13 @@ from sqlalchemy import (
     Connection,
     Integer,
     LargeBinary,
+    Text,
     and_,
     bindparam,
     column,
     delete,
     func,
+    literal_column,
     select,
     true,
     update,
@@ -47,6 +49,18 @@ _FIND_EVENTS = select(
     events.c.reason,
     events.c.status,
 ).where(*(one_of(events.c[key.name], select(key).scalar_subquery()) for key in _IDS.c))
+# The read also sets the transaction's limits, which saves a round trip. PostgreSQL runs this subquery
+# first, whether or not any row matches.
+_SET_LIMITS = select(
+    func.set_config(literal_column("'lock_timeout'"), bindparam("lock_ms", type_=Text), true(), type_=Text)
+    + func.set_config(
+        literal_column("'idle_in_transaction_session_timeout'"), bindparam("idle_ms", type_=Text), true()
+    )
+)
+_FIRST_READS = {
+    "postgresql": _FIND_EVENTS.where(_SET_LIMITS.scalar_subquery().is_not(None)),
+    "sqlite": _FIND_EVENTS,
+}
 _WANTED = json_rows(fingerprints.c.source, fingerprints.c.fingerprint)
 _FIND_OWNERS = select(fingerprints.c.source, fingerprints.c.fingerprint, fingerprints.c.event_id).join_from(
     _WANTED,
@@ -83,8 +97,19 @@ class _ExistingEvent(Struct):
 
 
 class IngestBatch:
-    def __init__(self, connection: Connection, group: Sequence[VerifiedDelivery]) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        group: Sequence[VerifiedDelivery],
+        lock_seconds: float = 0,
+        idle_seconds: float = 0,
+    ) -> None:
+        """On PostgreSQL, the transaction fails if it waits longer for a lock, or for us. 0 is no limit."""
         self._connection = connection
+        self._limits = {
+            "lock_ms": str(round(lock_seconds * 1000)),
+            "idle_ms": str(round(idle_seconds * 1000)),
+        }
         self._existing: dict[Key, _ExistingEvent] = {}
         # The ID of the event that each fingerprint first came with.
         self._owners: dict[Key, str] = {}
@@ -106,7 +131,8 @@ class IngestBatch:
             for delivery in group
             for item in delivery.verified.items
         ]
-        for source, event_id, *existing in self._connection.execute(_FIND_EVENTS, rows(keys)):
+        read = _FIRST_READS[self._connection.dialect.name]
+        for source, event_id, *existing in self._connection.execute(read, rows(keys) | self._limits):
             self._existing[source, event_id] = _ExistingEvent(*existing)
         if fingerprinted := [key for key in keys if key["fingerprint"]]:
             for source, fingerprint, event_id in self._connection.execute(_FIND_OWNERS, rows(fingerprinted)):

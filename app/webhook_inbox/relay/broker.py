@@ -1,6 +1,7 @@
 """Celery, set up so that the broker may lose its messages: the outbox publishes them again."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +9,22 @@ from celery import Celery
 from celery.loaders.base import BaseLoader
 from kombu import Queue
 from kombu.exceptions import ChannelError
+from redis import ResponseError
 
 from webhook_inbox.config.environment import Environment
+from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.storage.tables import Lane
 
 PROCESS_TASK = "webhook_inbox.process"
 FORWARD_TASK = "webhook_inbox.forward"
+
+# By words in the message, since kombu wraps some of Redis's errors in its own.
+_CLUSTER = re.compile("cluster|slot", re.I)
+_ADVICE = {
+    "replica": "It is a replica. REDIS_URL must lead to the primary.",
+    "auth|password|permission": "Check the user and password in REDIS_URL.",
+    "refused|timeout|no such file": "Is Redis running, and is REDIS_URL right?",
+}
 
 
 def queue_name(lane: Lane) -> str:
@@ -60,6 +71,10 @@ def make_celery(environment: Environment) -> Celery:
         worker_proc_alive_timeout=60,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
+        # Or a worker would exit when Redis refuses a command, as a replica does in a failover.
+        broker_channel_error_retry=True,
+        # It applies to no task of ours, but Celery warns at each reconnection unless it is set.
+        worker_cancel_long_running_tasks_on_connection_loss=True,
     )
     if environment.redis_url:
         celery.conf.update(
@@ -80,6 +95,36 @@ def make_celery(environment: Environment) -> Celery:
             worker_concurrency=1,
         )
     return celery
+
+
+def try_writing(celery: Celery) -> None:
+    """Raises ConfigError for Redis Cluster, and Redis's own error if it would refuse a message."""
+    try:
+        with celery.connection_for_write(transport_options={"max_retries": 0}) as connection:
+            # Neither key exists. Like a worker's queues, they would be in different slots of a cluster.
+            connection.default_channel.client.delete("webhook_inbox.check.1", "webhook_inbox.check.2")
+    except Exception as error:
+        if isinstance(error.__cause__ or error, ResponseError) and _CLUSTER.search(f"{error!r} {error}"):
+            raise ConfigError(
+                "REDIS_URL names a Redis Cluster, where a worker can't wait on several queues. "
+                "Use a Redis with cluster mode off."
+            ) from None
+        raise
+
+
+def refuse_cluster(celery: Celery) -> None:
+    """For a role that is starting. It waits out any other fault of Redis's."""
+    try:
+        try_writing(celery)
+    except ConfigError:
+        raise
+    except Exception:
+        return
+
+
+def advice_about(error: Exception) -> str:
+    matching = (advice for words, advice in _ADVICE.items() if re.search(words, str(error), re.I))
+    return next(matching, "Check REDIS_URL, and Redis's log.")
 
 
 class Publisher:

@@ -19,7 +19,7 @@ from celery.apps.worker import install_worker_term_handler
 from webhook_inbox.config.env_file import export_variables
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.inbox import Inbox
-from webhook_inbox.relay.broker import FORWARD_TASK, PROCESS_TASK, make_celery
+from webhook_inbox.relay.broker import FORWARD_TASK, PROCESS_TASK, make_celery, refuse_cluster
 from webhook_inbox.relay.role import RelayRole
 from webhook_inbox.telemetry.heartbeat import Heartbeat
 from webhook_inbox.telemetry.log import log, log_to_standard_output
@@ -109,6 +109,8 @@ class WorkerRole:
         with _exiting_on_mistakes():
             # Read once, so that every fork has the same.
             _config = self._inbox.config
+            if self._inbox.environment.redis_url:
+                refuse_cluster(self._celery)
         if "prefork" in str(sender.pool_cls):
             # The parent never imports the user's code, so its forks share no connection that the code opens.
             _try_in_fork(self._load)

@@ -6,13 +6,18 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from sqlalchemy import Connection, Engine, Table
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
+from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.storage import placement
 
 
 class Busy(Exception):
     """Another transaction is in the way. Nothing was written, and trying again may work."""
+
+
+class UnsupportedVersion(ConfigError, SQLAlchemyError):
+    """A command prints it. A role treats it as any other failure of the database, and tries again."""
 
 
 class Database(ABC):
@@ -40,9 +45,9 @@ class Database(ABC):
         """For a look at the outbox."""
         return self.connect()
 
-    def write_briefly(self) -> AbstractContextManager[Connection]:
-        """For work on the outbox. Its locks are soon freed if this process freezes or its host vanishes."""
-        return self.write()
+    def write_briefly(self, patience: float = 30) -> AbstractContextManager[Connection]:
+        """For rows that others need. Its locks are soon freed if this process freezes or vanishes."""
+        return self.write(patience)
 
     def begin_writing(self, connection: Connection, patience: float = 30) -> None:  # noqa: B027
         """Comes before a transaction's first write. Raises Busy after `patience` seconds."""
@@ -68,6 +73,13 @@ class Database(ABC):
 
     def is_deadlock(self, error: BaseException) -> bool:
         return False
+
+    def is_lock_timeout(self, error: BaseException) -> bool:
+        return False
+
+    @abstractmethod
+    def advice(self, error: DBAPIError) -> str | None:
+        """What an operator should look at, if the fault is the database's and not the statement's."""
 
     def wake_relay(self) -> None:  # noqa: B027
         """A hint, after a commit, that the outbox has work. The relay also looks by itself."""

@@ -11,15 +11,18 @@ from typing import Any
 from sqlalchemy import URL, Connection, create_engine
 from sqlalchemy.exc import DBAPIError, OperationalError
 
-from webhook_inbox.storage.database import Busy, Database
+from webhook_inbox.storage.database import Busy, Database, UnsupportedVersion
 
+# Each with its advice.
 _OUTAGES = {
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_READONLY,
+    sqlite3.SQLITE_BUSY: "Another process holds its lock. Try again.",
+    sqlite3.SQLITE_CANTOPEN: "Check that its folder exists, and that this user may write there.",
+    sqlite3.SQLITE_FULL: "Its disk is full. Make room there.",
+    sqlite3.SQLITE_IOERR: "Check its disk, which may be full.",
+    sqlite3.SQLITE_READONLY: "Let this user write to the file and its folder.",
 }
+# The first with RETURNING.
+_OLDEST_VERSION = (3, 35)
 _READER_PATIENCE_MS = 2000
 
 
@@ -29,6 +32,11 @@ class SQLite(Database):
     has_parallel_workers = False
 
     def __init__(self, url: URL) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST_VERSION:
+            raise UnsupportedVersion(
+                f"this Python has SQLite {sqlite3.sqlite_version}, and the inbox needs "
+                f"{'.'.join(map(str, _OLDEST_VERSION))} or later. Use a newer build of Python, or PostgreSQL."
+            )
         self._path = str(url.database)
         super().__init__(create_engine(url, creator=self._open, hide_parameters=True))
 
@@ -81,6 +89,11 @@ class SQLite(Database):
 
     def is_outage(self, error: BaseException) -> bool:
         return is_outage(error)
+
+    def advice(self, error: DBAPIError) -> str | None:
+        if _code(error) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+            return "Check the path in DATABASE_URL, or restore the file from a backup."
+        return _OUTAGES.get(_code(error))
 
     @contextmanager
     def listen(self) -> Iterator[Callable[[float], None]]:

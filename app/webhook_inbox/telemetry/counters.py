@@ -62,7 +62,7 @@ def flush(database: Database) -> None:
         for (name, source, label), value in taken
     ]
     try:
-        with database.write(patience=0.5) as connection:
+        with database.write_briefly(patience=0.5) as connection:
             connection.execute(_ADD, rows(records))
     except Exception:
         _pending.extend(taken)

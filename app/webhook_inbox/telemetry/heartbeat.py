@@ -46,11 +46,11 @@ class Heartbeat:
         with suppress(SQLAlchemyError, Busy):
             counters.flush(self._database)
             if second % HEARTBEAT_SECONDS == 0:
-                with self._database.write(patience=0.5) as connection:
+                with self._database.write_briefly(patience=0.5) as connection:
                     connection.execute(_BEAT, rows([self._identity]))
 
     def _sign_off(self) -> None:
         with suppress(SQLAlchemyError, Busy):
             counters.flush(self._database)
-            with self._database.write(patience=0.5) as connection:
+            with self._database.write_briefly(patience=0.5) as connection:
                 connection.execute(delete(heartbeats).filter_by(**self._identity))

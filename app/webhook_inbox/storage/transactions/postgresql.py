@@ -25,7 +25,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError
 
-from webhook_inbox.storage.postgresql import PLANNING, is_outage_code, sqlstate
+from webhook_inbox.storage.postgresql import PLANNING, READ_ONLY, is_outage_code, sqlstate
 from webhook_inbox.storage.sql import Moment, Writes, integers
 from webhook_inbox.storage.transactions.connection import Query, Rows, WorkerConnection
 from webhook_inbox.storage.transactions.prepared import Prepared
@@ -85,6 +85,7 @@ class PostgreSQLConnection(WorkerConnection):
         self._connection.execution_options(schema_translate_map={None: schema} if schema else None)
         driver.autocommit = True
         self._schema = schema
+        self._is_beginning = False
         self._cursor = driver.cursor()
         self._handlers_settings = dict.fromkeys(_OUR_PLANNING) | dict(self.execute(_APPLICATIONS_SETTINGS))
         self.execute(_RESET)
@@ -104,6 +105,7 @@ class PostgreSQLConnection(WorkerConnection):
         )
         if time.monotonic() > self._replan_at:
             sql, self._replan_at = f"DISCARD PLANS; {sql}", time.monotonic() + _REPLAN_SECONDS
+        self._is_beginning = True
         try:
             [(busy, found, *_)] = self._send(_BEGIN, sql)
         except DBAPIError as error:
@@ -112,6 +114,7 @@ class PostgreSQLConnection(WorkerConnection):
             # A pooler has given this transaction another of the server's connections.
             self._settings = None
             [(busy, found, *_)] = self._send(f"ROLLBACK; {_BEGIN}", sql)
+        self._is_beginning = False
         return set(map(int, busy.split())), self._decode(queries, found)
 
     def read(self, query: Query, parameters: dict[str, Any]) -> Rows:
@@ -178,6 +181,9 @@ class PostgreSQLConnection(WorkerConnection):
                 pass
             return list(cursor.fetchall()) if cursor.description else []
         except self.driver.Error as error:
+            # Before any handler has run, only the server can have made the transaction read-only.
+            if sqlstate(error) == READ_ONLY and self._is_beginning:
+                self.driver.close()
             raise DBAPIError("the worker's own", None, error, connection_invalidated=self.is_lost) from None
 
     def cursor(

@@ -27,9 +27,11 @@ SHARED = {
     "both_sessions": ["xx"],
     "recovers": ["a", "b"],
     "rolls_back": ["a"],
+    "nests": ["a"],
     "has_a_context_of_its_own": ["a"],
     "streams": ["a"],
     "is_async": ["a", "b"],
+    "leaves_a_task_running": ["at 2"],
     "dies": ["a"],
     "overruns": "time limit of 0.3 s",
     "overruns_in_sql": "time limit of 0.3 s",
@@ -38,11 +40,15 @@ SHARED = {
 CASES = {
     "flask": SHARED
     | {
-        "nests": ["a"],
         "uses_the_engine": ["a", "b", "c", "d", "e"],
         "pushes_a_context": ["a", "b"],
         "removes_its_session": ["a", "b"],
         "commits_often": ["a"],
+        "writes_from_threads": ["a", "b", "c"],
+        "keeps_a_session": ["at 2"],
+        "abandons_its_work": ["a"],
+        "serves_two_tenants": ["a"],
+        "loses_anothers_commit_in_a_block": "after another had written",
         "hides_a_failed_flush": "PendingRollbackError",
         "would_undo_anothers_commit": "after another had written",
         # Only the default bind is in the transaction, so the other has a row from each attempt.
@@ -50,6 +56,7 @@ CASES = {
     },
     "django": SHARED
     | {
+        "writes_from_threads": "from a thread outside",
         "calls_back": ["processed at 2"],
         "closes_its_connection": ["a", "b"],
         "overruns_while_async": "time limit of 0.3 s",
@@ -137,6 +144,27 @@ def test_forked_workers_rank_and_forward_through_the_applications_driver(
             "is_async",
             "is_async",
         ]
+
+
+@pytest.mark.parametrize("backend", ["postgresql"])
+def test_a_callback_runs_after_djangos_lasting_connection_was_cut(tmp_path, database):
+    with closing(project(tmp_path, database, "django", "psycopg")) as site:
+        site.up()
+        # Django's have no name. The one that its import opened has only run that query.
+        theirs = "application_name = '' AND query LIKE 'SELECT COUNT(*) AS%'"
+        assert site.sql(f"SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE {theirs}")
+        site.send("calls_back")
+        assert site.wait_until(site.effects, 30) == [("calls_back", "processed at 2")]
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_forgetting_app_is_pointed_out(deploy):
+    site = deploy(config=PAY + handler(), hooks="from django.contrib.auth.models import User")
+    assert "[app] django =" in site.cli("check", check=False).stdout
+    site.configure(PAY + handler(), "import flask_sqlalchemy\ndef act(event, session): ...")
+    assert "`db.session` is outside the event's transaction" in site.cli("check", check=False).stdout
+    site.configure(PAY + handler(), "def act(event, session): ...")
+    assert "outside the event's transaction" not in site.cli("check", check=False).stdout
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])

@@ -252,6 +252,15 @@ def test_a_worker_goes_on_when_its_connection_is_replaced_between_events(local):
     assert [results(site, each) for each in "abc"] == [["processed"]] * 3
 
 
+@pytest.mark.parametrize("backend", ["postgresql"])
+@pytest.mark.parametrize("ending", ["pass", "raise ValueError"])
+def test_a_handlers_advisory_lock_ends_with_its_event(local, ending):
+    site = local(**acting(f"session.execute(text('SELECT pg_advisory_lock(7)')); {ending}"))
+    send_each(site, "odd")
+    site.settle()
+    assert (calls(site), site.sql("SELECT pg_try_advisory_xact_lock(7)")) == (["odd"], [(True,)])
+
+
 def test_any_text_survives_the_workers_statements(local):
     site = local(**acting())
     names = ["it's", "back\\slash\\", "\\'); DROP TABLE effects; --", "%s %(x)s $1 :x", 'q"\N{SNOWMAN}']

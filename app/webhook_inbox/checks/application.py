@@ -1,5 +1,6 @@
 """The lines of `check` about the user's application: that it loads, and which of its databases is covered."""
 
+import sys
 from collections.abc import Iterator
 
 from flask import current_app
@@ -29,6 +30,14 @@ def examine(inbox: Inbox, settings: AppSettings) -> Iterator[Finding]:
         yield Finding("transaction", CheckResult.WARN, evidence)
     else:
         yield Finding("transaction", CheckResult.PASS, covered)
+
+
+def examine_absence() -> Iterator[Finding]:
+    """For an inbox.toml with no [app], once its handlers have been imported."""
+    for module, orm in (("flask_sqlalchemy", "`db.session`"), ("django.db", "Django's ORM")):
+        if module in sys.modules:
+            evidence = f"{orm} is outside the event's transaction, so a retry repeats its writes. Add [app]"
+            yield Finding("transaction", CheckResult.WARN, evidence)
 
 
 def _other_binds() -> list[str]:

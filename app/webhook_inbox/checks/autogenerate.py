@@ -1,5 +1,6 @@
 """The line of `check` that runs the user's Alembic autogenerate, to see that it leaves our tables alone."""
 
+import logging
 import sys
 from collections.abc import Iterator
 from contextlib import chdir, redirect_stdout
@@ -31,6 +32,8 @@ FILTER = (
 
 def examine(inbox: Inbox) -> Finding:
     folder = inbox.environment.config_path.parent
+    # An env.py usually turns on Alembic's log, which would bury the report.
+    logging.disable(logging.INFO)
     try:
         # An env.py expects to run in its project's folder, and what it prints must stay out of our JSON.
         with chdir(folder), redirect_stdout(sys.stderr), inbox.application.context():
@@ -38,6 +41,8 @@ def examine(inbox: Inbox) -> Finding:
             changed = _run_their_environment(config) if config else _run_defaults(inbox)
     except (Exception, SystemExit) as error:
         return Finding("autogenerate", CheckResult.WARN, f"your Alembic did not run: {describe(error)}")
+    finally:
+        logging.disable(logging.NOTSET)
     subject = f"{config.get_alembic_option('script_location')}/env.py" if config else "Alembic"
     if not changed:
         return Finding("autogenerate", CheckResult.PASS, f"{subject} leaves the inbox's tables alone")

@@ -54,6 +54,8 @@ def examine(inbox: Inbox) -> Report:
         report.exceptions = [risk.model_dump(mode="json") for risk in risks]
         if config.settings.app:
             report.checks += application.examine(inbox, config.settings.app)
+        elif any(handler.is_in_transaction for handler in config.settings.handlers.values()):
+            report.checks += application.examine_absence()
     if any(each.name == "application" and each.result == FAIL for each in report.checks):
         report.checks.append(Finding("database", SKIP, "the application must load first"))
     else:

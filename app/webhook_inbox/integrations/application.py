@@ -46,7 +46,8 @@ class Application:
             if (result := call(session)) is not None:
                 self._finish(result)
             # Flushes what the ORM has pending. Nothing commits until the event does.
-            session.commit()
+            if session.in_transaction():
+                session.commit()
         except BaseException:
             with suppress(Exception):
                 Session.close(session)

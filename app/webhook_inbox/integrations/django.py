@@ -11,11 +11,15 @@ import django
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.apps import apps
 from django.db import DEFAULT_DB_ALIAS, close_old_connections, connections
+from django.db.backends.signals import connection_created
+from django.db.transaction import atomic
 from psycopg2 import extensions, extras
 from sqlalchemy import URL, Engine, event
+from sqlalchemy.orm import SessionTransaction
 
 from webhook_inbox.integrations.application import Application, Call, Callback, libpq_options
-from webhook_inbox.storage.transactions.guard import GuardedConnection, MisusedTransaction
+from webhook_inbox.storage.transactions.guard import GuardedConnection
+from webhook_inbox.storage.transactions.handling import MisusedTransaction, current
 from webhook_inbox.storage.transactions.sessions import StrictSession
 
 
@@ -33,6 +37,9 @@ class DjangoApplication(Application):
     def context(self) -> Iterator[None]:
         # As Django does around a request.
         close_old_connections()
+        default = connections[DEFAULT_DB_ALIAS]
+        # Nothing retries an `on_commit` callback, so it must not get a connection from before a restart.
+        default.health_check_enabled = default is not self._joined
         try:
             yield
         finally:
@@ -55,6 +62,8 @@ class DjangoApplication(Application):
 
     def connect(self) -> Any:
         default = connections[DEFAULT_DB_ALIAS]
+        _keep_from_handlers(default)
+        connection_created.connect(_keep_from_handlers)
         settings = copy.copy(default.settings_dict)
         settings["OPTIONS"] = {name: value for name, value in settings["OPTIONS"].items() if name != "pool"}
         # Django would open a named cursor on the driver's connection, past the guard.
@@ -72,7 +81,7 @@ class DjangoApplication(Application):
         connections[DEFAULT_DB_ALIAS] = joined
         try:
             with self.context():
-                self._run_with(StrictSession(engine, expire_on_commit=False), call)
+                self._run_with(_Session(engine, expire_on_commit=False), call)
         finally:
             connections[DEFAULT_DB_ALIAS] = usual
         if joined.needs_rollback:
@@ -101,6 +110,14 @@ async def _own_orm_thread() -> AsyncIterator[None]:
             await sync_to_async(connections.close_all)()
 
 
+class _Session(StrictSession):
+    @contextmanager
+    def begin_nested(self) -> Iterator[SessionTransaction]:  # type: ignore[override]
+        """Also undoes what the ORM wrote in the block, and drops its `on_commit` callbacks."""
+        with atomic(), super().begin_nested() as nested:
+            yield nested
+
+
 class _InEventTransaction:
     """Mixed into Django's database wrapper, which then acts as it does inside `atomic`."""
 
@@ -124,6 +141,21 @@ class _InEventTransaction:
         """The transaction and the connection are the worker's to end."""
 
     commit = set_autocommit = close = close_if_unusable_or_obsolete = _ignore
+
+
+def _keep_from_handlers(connection: Any, **_: object) -> None:
+    """Django gives each thread a connection of its own, where a handler's writes would commit at once."""
+    is_usual = connection.alias == DEFAULT_DB_ALIAS and not isinstance(connection, _InEventTransaction)
+    if is_usual and _refuse_handlers not in connection.execute_wrappers:
+        connection.execute_wrappers.insert(0, _refuse_handlers)
+
+
+def _refuse_handlers(execute: Callable[..., object], *arguments: object) -> object:
+    if transaction := current.get():
+        transaction.refuse_if_ended()
+        transaction.misuse = "used the ORM from a thread outside its event's transaction"
+        raise MisusedTransaction(f"the handler {transaction.misuse}. Use `sync_to_async` with its defaults.")
+    return execute(*arguments)
 
 
 def _load_as_usual(_connection: object, cursor: Any, *_: object) -> None:

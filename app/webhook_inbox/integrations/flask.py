@@ -7,10 +7,17 @@ from typing import Any
 
 from flask import Flask
 from sqlalchemy import Engine
+from sqlalchemy.orm import Session
 
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.integrations.application import Application, Call, Callback, libpq_options
-from webhook_inbox.storage.transactions.sessions import HandlerSession, detached_driver, join_handlers
+from webhook_inbox.storage.transactions.sessions import (
+    ApplicationSession,
+    detached_driver,
+    ending_sessions,
+    join_handlers,
+    track_sessions,
+)
 
 _DRIVERS = ("psycopg2", "psycopg", "pysqlite")
 
@@ -50,6 +57,7 @@ class FlaskApplication(Application):
         if not self._db:
             return None
         join_handlers(self._engines[None], may_roll_back=True)
+        track_sessions()
         with self.context():
             return detached_driver(self._engines[None])
 
@@ -57,15 +65,20 @@ class FlaskApplication(Application):
         if not self._db:
             return super().run_handler(call, engine)
         scoped = self._db.session
+
+        def call_and_wait(session: Session) -> None:
+            with ending_sessions():
+                self._finish(call(session))
+
         with self.context():
             # One session under both names, so that a row has one object, and no update is lost.
             scoped.registry.set(session := self._session_class(**scoped.session_factory.kw))
-            self._run_with(session, call)
+            self._run_with(session, call_and_wait)
             # After `db.session.remove()`, the handler has gone on with a new one.
-            if scoped() is not session:
+            if scoped() is not session and scoped().in_transaction():
                 scoped.commit()
         return ()
 
     @cached_property
     def _session_class(self) -> Any:
-        return type("Session", (HandlerSession, self._db.session.session_factory.class_), {})
+        return type("Session", (ApplicationSession, self._db.session.session_factory.class_), {})

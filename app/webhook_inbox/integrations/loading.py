@@ -55,4 +55,6 @@ def _importing(key: str, path: str, folder: Path) -> Iterator[None]:
         package = path.partition(":")[0].partition(".")[0]
         found = getattr(sys.modules.get(package), "__file__", None)
         hint = f"{package!r} is {found}." if found else "Put the module beside inbox.toml, or install it."
+        if type(error).__module__.startswith("django.") and not key.startswith("app."):
+            hint = 'Name your settings in inbox.toml: [app] django = "mysite.settings".'
         raise ConfigError(f"{key}: can't load {path}: {type(error).__name__}: {error}. {hint}") from error

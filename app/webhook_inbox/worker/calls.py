@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from webhook_inbox.integrations.application import Application, Callback
 from webhook_inbox.storage.transactions.connection import WorkerConnection
-from webhook_inbox.storage.transactions.guard import HandlerTransaction
+from webhook_inbox.storage.transactions.handling import HandlerTransaction
 from webhook_inbox.telemetry import tracing
 from webhook_inbox.telemetry.log import log
 from webhook_inbox.text.documents import copy_json

@@ -52,11 +52,14 @@ class WorkerConnection(ABC):
         """Closes the connection if that is the only way."""
         try:
             if self.is_in_transaction:
-                self.execute("ROLLBACK")
+                self._send_rollback()
             elif self.is_lost:
                 self.close()
         except Exception:
             self.close()
+
+    def _send_rollback(self) -> None:
+        self.execute("ROLLBACK")
 
     def close(self) -> None:
         self.is_closed = True

@@ -37,6 +37,9 @@ _RESET = "RESET SESSION AUTHORIZATION; RESET ROLE; RESET ALL;"
 # Deferred triggers fire first, under the settings that the handler wrote with.
 _END_HANDLERS = f"SET CONSTRAINTS ALL IMMEDIATE; CLOSE ALL; {_RESET}"
 
+# A handler's advisory locks for the session. Those for the transaction, ours among them, stay.
+_UNLOCK = "pg_advisory_unlock_all()"
+
 _OUR_PLANNING = dict.fromkeys(PLANNING, "off") | {"plan_cache_mode": "force_generic_plan"}
 # The time limits free the locks of a worker that is frozen, or whose host has vanished.
 _OUR_SETTINGS = ", ".join(
@@ -44,10 +47,13 @@ _OUR_SETTINGS = ", ".join(
         *(f"set_config('{name}', '{value}', true)" for name, value in _OUR_PLANNING.items()),
         "set_config('idle_in_transaction_session_timeout', :limit, true)",
         "set_config('statement_timeout', :limit, true)",
+        _UNLOCK,
     ]
 )
 _APPLICATIONS_SETTINGS = """
-    SELECT name, setting FROM pg_settings WHERE source = 'session' AND name NOT LIKE 'transaction%'
+    SELECT name, setting FROM pg_settings
+    WHERE source = 'session' AND name NOT LIKE 'transaction%'
+       OR source = 'client' AND name = 'statement_timeout'
     UNION ALL SELECT 'role', current_setting('role') WHERE current_setting('role') <> 'none'
 """
 # A round trip returns only its last statement's rows, so this one leaves its result in a setting.
@@ -128,6 +134,9 @@ class PostgreSQLConnection(WorkerConnection):
     def commit(self, writes: Writes) -> None:
         statements, parameters = zip(*writes.statements, strict=True)
         self._send(_END_HANDLERS, self._call(statements, parameters) + "COMMIT")
+
+    def _send_rollback(self) -> None:
+        self.execute(f"ROLLBACK; SELECT {_UNLOCK}")
 
     def _call(self, statements: tuple[Any, ...], parameters: Sequence[dict[str, Any]]) -> str:
         if statements not in self._statements:

@@ -1,16 +1,19 @@
 """The application's own transactions, played out as savepoints inside the event's.
 
 Its `commit()` keeps what a connection has written, and its `rollback()` undoes what came since. Several of
-its connections may be open at once, and one's rollback must never undo another's writes.
+its connections may be open at once. One's rollback must never undo another's writes, and each keeps the
+settings that it has made, such as a tenant for row-level security.
 """
 
 import itertools
 from collections.abc import Callable
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from webhook_inbox.storage.transactions.statements import Kind, savepoint_name
 
 
-class _Uncommitted(Struct):
+class _Uncommitted(Struct, eq=False):
     """What one of the application's connections has done since its last commit."""
 
     savepoint: str | None = None
@@ -19,32 +22,48 @@ class _Uncommitted(Struct):
     is_innermost: bool = True
     # Another has written or committed since this one wrote.
     is_overtaken: bool = False
+    # The savepoints that the application has made itself, and whether another has written since.
+    nested: dict[str, bool] = field(default_factory=dict)
+    # Each makes one of its settings again.
+    settings: list[Callable[[], object]] = field(default_factory=list)
 
 
 class Savepoints:
     def __init__(self, execute: Callable[[str], object]) -> None:
         self._execute = execute
         self._open: dict[object, _Uncommitted] = {}
-        self._names = (f"webhook_inbox_{number}" for number in itertools.count())
+        self._numbers = itertools.count()
         # Released only if another statement follows, which saves most handlers a round trip.
         self._finished: str | None = None
+        self._last_to_set: _Uncommitted | None = None
 
-    def before_statement(self, connection: object, *, is_write: bool, may_roll_back: bool) -> None:
+    def before_statement(self, connection: object, kind: Kind, sql: object, *, may_roll_back: bool) -> bool:
+        """False if the statement would undo another connection's writes."""
         if self._finished:
             finished, self._finished = self._finished, None
             self._execute(f"RELEASE SAVEPOINT {finished}")
         own = self._open.setdefault(connection, _Uncommitted())
-        for other in self._open.values():
-            if other is not own:
-                other.is_innermost = False
-                other.is_overtaken |= is_write and other.has_written
-                # One that has only read needs none until its next statement.
-                other.savepoint = other.savepoint if other.has_written else None
-        if may_roll_back and own.savepoint is None:
-            name = next(self._names)
+        self._overtake_others(own, is_write=kind is Kind.WRITE)
+        own.has_written |= kind in (Kind.WRITE, Kind.SAVEPOINT)
+        if not may_roll_back:
+            return True
+        if kind is Kind.ROLLBACK_TO:
+            return not own.nested.get(savepoint_name(sql))
+        if own.savepoint is None:
+            name = f"webhook_inbox_{next(self._numbers)}"
             self._execute(f"SAVEPOINT {name}")
             own.savepoint, own.is_innermost = name, True
-        own.has_written |= is_write
+        if own.settings and self._last_to_set is not own:
+            self._last_to_set = own
+            for repeat in own.settings:
+                repeat()
+        if kind is Kind.SAVEPOINT:
+            own.nested[savepoint_name(sql)] = False
+        return True
+
+    def after_setting(self, connection: object, repeat: Callable[[], object]) -> None:
+        self._last_to_set = self._open[connection]
+        self._last_to_set.settings.append(repeat)
 
     def commit(self, connection: object) -> None:
         if own := self._open.pop(connection, None):
@@ -60,11 +79,21 @@ class Savepoints:
         if own.is_overtaken:
             return False
         self._execute(f"ROLLBACK TO SAVEPOINT {own.savepoint}")
-        self._finished = None
-        for other in self._open.values():
-            other.savepoint = other.savepoint if other.has_written else None
+        self._finished = self._last_to_set = None
+        self._overtake_others(own, is_write=False)
         self._finish(own)
         return True
+
+    def _overtake_others(self, own: _Uncommitted, *, is_write: bool) -> None:
+        for other in self._open.values():
+            if other is own:
+                continue
+            other.is_innermost = False
+            if not other.has_written:
+                # It has nothing to undo, so it needs none until its next statement.
+                other.savepoint = None
+            elif is_write:
+                other.is_overtaken, other.nested = True, dict.fromkeys(other.nested, True)
 
     def _finish(self, own: _Uncommitted) -> None:
         # Releasing a savepoint releases all that were made after it.

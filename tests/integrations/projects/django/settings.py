@@ -19,5 +19,7 @@ DATABASES = {
         "USER": _url.username,
         "HOST": _url.host or "",
         "PORT": _url.port,
+        "CONN_MAX_AGE": 600,
+        "OPTIONS": {"options": "-c statement_timeout=9876"} if _url.host else {},
     }
 }

@@ -211,6 +211,66 @@ def would_undo_anothers_commit(event, session):
     db.session.rollback()
 
 
+def loses_anothers_commit_in_a_block(event, session):
+    with suppress(ValueError), db.session.begin_nested():
+        insert(db.session, event, "a")
+        with db.engine.begin() as connection:
+            insert(connection, event, "b")
+        raise ValueError
+
+
+async def leaves_a_task_running(event, session):
+    async def credit():
+        await asyncio.sleep(0.2)
+        with current_app.app_context():
+            add(event, f"at {event.attempt}")
+            db.session.commit()
+
+    async def fail():
+        fail_once(event)
+
+    await asyncio.gather(credit(), fail())
+
+
+async def writes_from_threads(event, session):
+    def write(name):
+        with current_app.app_context():
+            for _ in range(15):
+                db.session.execute(text("UPDATE effects SET note = note WHERE false"))
+                db.session.commit()
+            add(event, name)
+            db.session.commit()
+
+    await asyncio.gather(*(asyncio.to_thread(write, name) for name in "abc"))
+    fail_once(event)
+
+
+def keeps_a_session(event, session, kept=[]):  # noqa: B006
+    kept.append(kept[0] if kept else orm.Session(db.engine))
+    kept[0].add(Effect(event_id=event.id, handler=f"at {event.attempt}"))
+    fail_once(event)
+    kept[0].commit()
+
+
+def abandons_its_work(event, session):
+    add(event, "a")
+    db.session.commit()
+    with suppress(ValueError), db.session():
+        insert(db.session, event, "undone")
+        raise ValueError
+
+
+def serves_two_tenants(event, session):
+    if db.engine.name == "postgresql":
+        choose = text("SELECT set_config('app.tenant', :name, true)")
+        db.session.execute(choose, {"name": "outer"})
+        with current_app.app_context():
+            db.session.execute(choose, {"name": "inner"})
+            db.session.commit()
+        assert db.session.scalar(text("SHOW app.tenant")) == "outer"
+    add(event, "a")
+
+
 def uses_another_bind(event, session):
     db.session.add(Audit())
     db.session.commit()

@@ -7,6 +7,7 @@ import time
 from contextlib import suppress
 
 from django.db import DatabaseError, close_old_connections, connection, connections, transaction
+from django.utils import timezone
 from sqlalchemy import text
 
 from app.models import Effect
@@ -65,6 +66,14 @@ def recovers(event, session):
     add(event, "b")
 
 
+def nests(event, session):
+    add(event, "a")
+    with suppress(ValueError), session.begin_nested():
+        add(event, "undone")
+        transaction.on_commit(lambda: add(event, "called back"))
+        raise ValueError
+
+
 def rolls_back(event, session):
     add(event, "a")
     with transaction.atomic():
@@ -97,10 +106,14 @@ def closes_its_connection(event, session):
 
 
 def has_a_context_of_its_own(event, session):
+    assert timezone.get_current_timezone_name() == "Asia/Jakarta"
+    timezone.activate("Asia/Tokyo")
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SHOW TIME ZONE")
             assert cursor.fetchone() == ("Asia/Jakarta",)
+            cursor.execute("SHOW statement_timeout")
+            assert cursor.fetchone() == ("9876ms",)
             cursor.execute("SET TIME ZONE 'UTC'")
         assert connection.ops.compose_sql("SELECT %s", ["a"]).startswith("SELECT 'a'")
     add(event, "a")
@@ -142,6 +155,21 @@ def overruns_in_sql(event, session):
     connection.cursor().execute(
         "WITH RECURSIVE n(x) AS (SELECT 1 UNION ALL SELECT x FROM n) SELECT max(x) FROM n"
     )
+
+
+async def leaves_a_task_running(event, session):
+    async def credit():
+        await asyncio.sleep(0.2)
+        await Effect.objects.acreate(event_id=event.id, handler=f"at {event.attempt}")
+
+    async def fail():
+        fail_once(event)
+
+    await asyncio.gather(credit(), fail())
+
+
+async def writes_from_threads(event, session):
+    await asyncio.to_thread(add, event, "a")
 
 
 def sends_commit(event, session):

@@ -29,7 +29,7 @@ class Inbox:
 
     @cached_property
     def config_without_secrets(self) -> Config:
-        """Enough to read and repair events, from a shell that has none of the providers' keys."""
+        """The configuration without the providers' keys, which is enough to read and repair events."""
         return load_config(self.environment.config_path, secrets=False)
 
     @cached_property
@@ -45,7 +45,7 @@ class Inbox:
         return self.open_database()
 
     def open_database(self) -> Database:
-        """With a pool of connections of its own."""
+        """Opens the database anew, with a pool of connections of its own."""
         schema = self._location.database.schema_name
         url = choose_database(self.environment, self.application.database_url, schema)
         return SQLite(url) if url.get_backend_name() == "sqlite" else PostgreSQL(url, schema)

@@ -77,3 +77,10 @@ def test_a_paused_source_is_not_published(site, relay, redis):
     site.cli("pause", "pay")
     *_, other = queue_up(site, ["pay", "other"])
     assert (relay.publish_due()[0], take_message(redis)) == (1, [other])
+
+
+@pytest.mark.parametrize("backend", ["sqlite"])
+def test_a_relay_without_tables_says_to_migrate(deploy):
+    site = deploy()
+    worker = site.start("worker")
+    site.wait_until(lambda: "webhook_outbox. Has `webhook-inbox migrate` been run?" in worker.output, 30)

@@ -126,5 +126,5 @@ def from_json(model: type[T]) -> T:
 
 
 def filled(fields: Any, *but: str) -> dict[str, str]:
-    """A form sends its empty fields too."""
+    """A form's fields without the empty ones, which browsers send too."""
     return {name: value for name, value in fields.items() if value and name not in but}

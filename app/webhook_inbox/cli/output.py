@@ -24,7 +24,7 @@ def print_json(value: Any) -> None:
 
 
 def print_json_array(values: Iterable[Any]) -> None:
-    """An element a line, so that a long one needn't fit in memory."""
+    """Prints one element a line, so that a long one needn't fit in memory."""
     click.echo("[", nl=False)
     for index, value in enumerate(values):
         click.echo(f"{',' if index else ''}\n{dump_json(value)}", nl=False)
@@ -58,7 +58,7 @@ def print_table(records: Sequence[Mapping[str, Any]], columns: Sequence[str]) ->
 
 
 def print_fields(record: Mapping[str, Any]) -> None:
-    """Leaves out the empty ones."""
+    """Prints a record's fields, one a line, leaving out the empty ones."""
     present = {name: value for name, value in record.items() if value not in (None, "", [])}
     width = max(map(len, present), default=0)
     for name, value in present.items():

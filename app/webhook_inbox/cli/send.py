@@ -95,7 +95,7 @@ def send(
 
 
 def _describe(source: Source, delivery: Delivery, now: float) -> str:
-    """By the ID that the inbox gives it, which for some providers is derived."""
+    """Names the event by the ID that the inbox gives it, which for some providers is derived."""
     try:
         items = source.receive(delivery, now).items
     except Refused:

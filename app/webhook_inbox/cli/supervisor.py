@@ -49,7 +49,7 @@ class Supervisor:
         self._stop_requests = 0
 
     def run(self, on_ready: Callable[[], None]) -> int:
-        """Until a signal asks it to stop. Returns the exit code."""
+        """Keeps the roles running until a signal asks it to stop. Returns the exit code."""
         _check(self._address, "--bind")
         if self._admin:
             _check(self._admin, "--admin-bind")

@@ -73,5 +73,5 @@ def _address(url: URL) -> tuple[object, ...]:
 
 
 def _shown(url: URL) -> str:
-    """Without credentials, which the query may hold too."""
+    """The URL for a message: without its password, and without its query, which may hold one too."""
     return str(URL.create(url.get_backend_name(), host=url.host, port=url.port, database=url.database))

@@ -22,7 +22,7 @@ Days = Annotated[float | None, Field(ge=0, le=36_500), BeforeValidator(_read_for
 
 
 class Retention(Table):
-    """Both count from when an event, and all its forwards, finished."""
+    """How long bodies and receipts are kept, from when an event and all its forwards have finished."""
 
     body_days: Days = 90
     receipt_days: Days = 400

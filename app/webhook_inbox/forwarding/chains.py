@@ -63,7 +63,7 @@ _ADVANCE = (
 
 
 def chain_of(resource_id: str | None, event: int) -> str:
-    """An event without a resource waits for no other."""
+    """The name of an event's chain. An event without a resource has a chain to itself."""
     return resource_id or f"#{event}"
 
 

@@ -9,7 +9,7 @@ from sqlalchemy.exc import DBAPIError
 
 from webhook_inbox.ingest.batch import IngestBatch
 from webhook_inbox.ingest.delivery import IngestResult, VerifiedDelivery
-from webhook_inbox.storage.database import Busy, Database, describe
+from webhook_inbox.storage.database import Busy, Database
 from webhook_inbox.storage.greenlets import run_blocking
 
 # The shortest timeout among providers is 3 s, and a 503 must reach them before it.
@@ -158,7 +158,7 @@ class GroupCommit:
                     self._store_group([pending])
             else:
                 for pending in unanswered:
-                    pending.resolve(Unavailable(self._explain(error)))
+                    pending.resolve(Unavailable(self._database.explain(error)))
 
     def _find_blocked(self, group: list[_Pending]) -> None:
         """Stores the group in halves, until the deliveries that a lock blocks are alone."""
@@ -172,7 +172,7 @@ class GroupCommit:
         """A pooled connection may simply be from before a restart or a failover."""
         for pending in reversed(group):
             if pending.lost_connection:
-                pending.resolve(Unavailable(self._explain(error)))
+                pending.resolve(Unavailable(self._database.explain(error)))
             else:
                 pending.lost_connection = True
                 self._queue.appendleft(pending)
@@ -200,8 +200,3 @@ class GroupCommit:
         for pending, results in writers:
             pending.resolve(results)
         self._database.wake_relay()
-
-    def _explain(self, error: Exception) -> str:
-        if not isinstance(error, DBAPIError):
-            return describe(error)
-        return f"{describe(error)}. {self._database.advice(error) or 'Has `webhook-inbox migrate` been run?'}"

@@ -24,7 +24,7 @@ class Application:
     database_url: URL | None = None
 
     def context(self) -> AbstractContextManager[object]:
-        """Around code that runs outside an event's transaction. Any thread may enter one."""
+        """The application's context, which the user's code runs in. Any thread may enter one."""
         return nullcontext()
 
     def for_threads(self, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -70,7 +70,7 @@ class Application:
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
-        """One for all events, since a client that a module keeps is tied to the loop that first used it."""
+        """The event loop of all async handlers, since a client that a module keeps is tied to one loop."""
         return asyncio.new_event_loop()
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def load_application(settings: AppSettings | None, folder: Path, host: "Flask | None" = None) -> Application:
-    """Once in a process. `host` is the Flask application that we are mounted in. Raises ConfigError."""
+    """Loads it once in a process. `host` is the Flask application we are mounted in. Raises ConfigError."""
     return _load(settings, folder, host)
 
 

@@ -39,7 +39,7 @@ _POSTPONE = update(alerts).where(alerts.c.name.in_(bindparam("names"))).values(d
 
 
 class Alert(Struct):
-    """It holds only names from inbox.toml and numbers, so no sender's text reaches a chat."""
+    """An alert holds only names from inbox.toml and numbers, so no sender's text reaches a chat."""
 
     kind: str
     # A source or a destination.
@@ -79,7 +79,7 @@ class Alerts:
         yield from _of_destinations(self._inbox, self._settings)
 
     def _claim(self, firing: Sequence[Alert]) -> list[Alert]:
-        """Of several relays, one gets each."""
+        """Claims the alerts that are due, so that only one relay sends each."""
         if not firing:
             return []
         names = [{"name": name} for name in sorted(alert.name for alert in firing)]

@@ -88,7 +88,7 @@ def last_needed(connection: Connection, ids: Sequence[int]) -> dict[int, datetim
 
 
 def remove(connection: Connection, ids: Sequence[int], *, receipts: bool, dry_run: bool) -> Counter[str]:
-    """Takes the deliveries' bodies, and perhaps their receipts."""
+    """Deletes the deliveries' bodies, and with `receipts` their events' rows too."""
     listed = {"ids": integers(ids)}
 
     def take(table: Table, condition: ColumnElement[bool]) -> int:

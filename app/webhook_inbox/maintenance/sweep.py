@@ -86,7 +86,7 @@ class Sweep:
             return list(dict.fromkeys(connection.scalars(ahead.order_by(key).limit(BATCH_ROWS))))
 
     def _small_enough(self, ids: list[int]) -> list[int]:
-        """The first few of these sorted IDs, and at least one."""
+        """As many of these sorted IDs as fit in one transaction, and at least one."""
         listed = {"ids": integers(ids)}
         with self._database.connect() as connection:
             sizes = dict(connection.execute(_SIZES, listed).all())

@@ -53,13 +53,13 @@ def _replay(database: Database, ids: Sequence[int], operator: str, force: bool) 
 
 
 def keep_bodies(connection: Connection, ids: Sequence[int]) -> None:
-    """Comes before asking whether these events have bodies, so that retention can't change the answer."""
+    """Locks these events' bodies, so that retention can't prune one while it is being replayed."""
     theirs = deliveries.c.id.in_(select(events.c.delivery_id).where(in_ids(events.c.id, integers(ids))))
     connection.execute(select(deliveries.c.id).where(theirs).with_for_update(read=True, key_share=True))
 
 
 def replay_one(database: Database, event: int, operator: str, *, force: bool = False) -> bool:
-    """False if it was waiting for a worker anyway."""
+    """Replays one event. False if it was already waiting for a worker."""
     if replay(database, [event], operator, force=force):
         return True
     with database.connect() as connection:
@@ -86,7 +86,7 @@ def discard_one(database: Database, event: int, operator: str) -> None:
 
 
 def pause(inbox: Inbox, source: str, operator: str) -> None:
-    """Its deliveries are still stored and acknowledged; its events wait."""
+    """Pauses a source. Its deliveries are still stored and acknowledged, and its events wait."""
     _check_source(inbox, source)
     hold(inbox.database, source, operator)
 

@@ -25,7 +25,7 @@ class Group:
 def estimate_counts(
     connection: Connection, selection: Selection, moment: ColumnElement[datetime], *names: ColumnElement[str]
 ) -> dict[tuple[Any, ...], Group]:
-    """Groups by `names`. The selection must be one that an index gives in order."""
+    """Counts the selection's rows, grouped by `names`. An index must give those rows in order."""
     key, rows = selection.table.c.id, selection.in_order(moment, *names)
     newest = selection.in_order(oldest_first=False).limit(1)
     found = connection.execute(_counts(rows.limit(EXACT_UP_TO + 1).subquery())).all()

@@ -47,14 +47,14 @@ _LISTED = (
 
 
 def records(database: Database, ids: Sequence[int]) -> list[Record]:
-    """In the order of `ids`, each with its attempts."""
+    """These forwards in the order of `ids`, each with its attempts."""
     found = _with_attempts(database, _LISTED.where(in_ids(forwards.c.id, integers(ids))))
     by_id = {forward["id"]: forward for forward in found}
     return [by_id[each] for each in ids if each in by_id]
 
 
 def of_events(database: Database, ids: Sequence[int]) -> dict[int, list[Record]]:
-    """By the event's row ID."""
+    """These events' forwards, by the event's row ID."""
     grouped = defaultdict(list)
     query = _LISTED.where(in_ids(forwards.c.event, integers(ids))).order_by(forwards.c.destination)
     for forward in _with_attempts(database, query):
@@ -80,7 +80,7 @@ def _with_attempts(database: Database, query: Any) -> list[Record]:
 
 
 def _find(database: Database, destination: str, event: int) -> Row[Any]:
-    """By the event's row ID, since a forward's own changes with each replay."""
+    """Finds a forward by its event's row ID, since its own ID changes with each replay."""
     query = select(forwards).filter_by(event=event, destination=storable(destination))
     with database.connect() as connection:
         if forward := connection.execute(query).first():
@@ -135,7 +135,7 @@ def _record(connection: Connection, changed: Sequence[Any], verb: str, operator:
 
 
 def pause(inbox: Inbox, destination: str, operator: str) -> None:
-    """Its forwards are still recorded, and wait in order."""
+    """Pauses a destination. Its forwards are still recorded, and wait in order."""
     _check(inbox, destination)
     actions.hold(inbox.database, FORWARD_CHANNEL + destination, operator)
 

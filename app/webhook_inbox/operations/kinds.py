@@ -29,7 +29,7 @@ def eligible(selection: Selection, verb: Verb) -> ColumnElement[bool]:
 def action(
     database: Database, selection: Selection, verb: Verb, operator: str, force: bool = False
 ) -> Callable[[Sequence[int]], int]:
-    """It takes row IDs, and returns how many it acted on."""
+    """A function that replays or discards rows by their IDs, and returns how many it acted on."""
     if isinstance(selection, ForwardSelection):
         act = forwards.replay if verb == "replay" else forwards.discard
         return lambda ids: act(database, ids, operator)

@@ -45,7 +45,7 @@ def page(
     text: str | None = None,
     largest: int | None = None,
 ) -> Page:
-    """Newest first, in bounded time. `text` is sought in payloads of up to `largest` bytes."""
+    """A page of the newest matches, found in bounded time. `text` is sought in bodies up to `largest`."""
     database, deadline = inbox.database, time.monotonic() + PATIENCE
     span = scan.span_of(database, selection, scan.EVERYTHING if cursor is None else scan.Span(last=cursor))
     result, found = Page(), []
@@ -96,7 +96,7 @@ def every(
     *,
     oldest_first: bool = False,
 ) -> Iterator[list[Record]]:
-    """However long it takes, in constant memory. Events that arrive meanwhile are left out."""
+    """Every match, in pages and in constant memory. Events that arrive meanwhile are left out."""
     database, wanted = inbox.database, limit or scan.EVERYTHING.last
     span, most = scan.span_of(database, selection), _MOST_BODIES if text else min(wanted, _STEP)
     for ids, _ in scan.steps(database, selection, span, most, oldest_first=oldest_first):

@@ -62,7 +62,7 @@ def _destination(health: Record, traffic: Traffic) -> Record:
 
 
 def last_expiry(source: Source) -> datetime | None:
-    """When no key will be left."""
+    """When the source's last key expires. None if one of them never does."""
     expiries = [key.expires for key in source.keys]
     return max(filter(None, expiries), default=None) if all(expiries) else None
 

@@ -65,7 +65,7 @@ def _grouped(inbox: Inbox, parts: Sequence[Selection], owner: Column[str]) -> li
 
 
 def size(database: Database, most: int) -> int:
-    """Counts each kind no further than `most`."""
+    """How many events and forwards wait for an operator, counting each kind up to `most`."""
     total = 0
     with database.connect() as connection:
         for table, statuses in ((events, HELD), (forwards, [ForwardStatus.DEAD] * 2)):
@@ -111,7 +111,7 @@ def act(
     operator: str,
     force: bool = False,
 ) -> tuple[int, scan.Span]:
-    """Oldest first, for a bounded time. Returns how many it acted on, and the span that is left."""
+    """Replays or discards the oldest matches, for a bounded time. Returns the count, and what is left."""
     done, deadline = 0, time.monotonic() + PATIENCE
     action = kinds.action(database, selection, verb, operator, force)
     eligible = kinds.eligible(selection, verb)

@@ -51,7 +51,7 @@ def _heads(connection: Connection, source: str, condition: Any) -> list[Row[Any]
 
 
 def _prominence(head: Row[Any], lifecycles: dict[str, Lifecycle]) -> tuple[Any, ...]:
-    """Of several, the first lifecycle speaks for the resource; of its attempts, a paid one does."""
+    """Sorts a resource's heads. The first lifecycle's leads, and among payment attempts a paid one."""
     lifecycle = lifecycles.get(head.lifecycle)
     if lifecycle is None:
         return (-len(lifecycles),)

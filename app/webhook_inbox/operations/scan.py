@@ -38,7 +38,7 @@ EVERYTHING = Span()
 
 
 def span_of(database: Database, selection: Selection, within: Span = EVERYTHING) -> Span:
-    """Holds all of the selection that is stored by now."""
+    """The range of row IDs that holds every stored row of the selection."""
     ends = select(*(select(end(selection.table.c.id)).scalar_subquery() for end in (func.min, func.max)))
     with database.connect() as connection:
         lowest, highest = connection.execute(ends).one()

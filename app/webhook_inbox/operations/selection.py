@@ -83,7 +83,7 @@ class Selection:
         return query.order_by(*(key if oldest_first else key.desc() for key in keys))
 
     def by_index(self) -> "Selection":
-        """With only the filters that the index on the status answers."""
+        """This selection with only the filters that the index on the status answers."""
         return Selection(status=self.status)
 
     @property

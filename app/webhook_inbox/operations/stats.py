@@ -26,7 +26,7 @@ _QUEUED_AT = func.coalesce(
 
 
 def stats(database: Database) -> Record:
-    """Its counts are exact, so it reads an index entry for every stored event."""
+    """Counts events by status. The counts are exact, so this reads an index entry for every stored event."""
     counts = [select(func.count()).where(events.c.status == status).scalar_subquery() for status in Status]
     with database.connect() as connection:
         by_status = zip(Status, connection.execute(select(*counts)).one(), strict=True)

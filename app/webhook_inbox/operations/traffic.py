@@ -19,7 +19,7 @@ RECENT_MINUTES = 10
 
 
 def totals(connection: Connection) -> dict[str, dict[tuple[str, str], float]]:
-    """By name, then by source and label."""
+    """The counters' running totals: by name, then by source and label."""
     found: dict[str, dict[tuple[str, str], float]] = defaultdict(dict)
     for _, name, source, label, value in connection.execute(select(counters).filter_by(minute=ALL_TIME)):
         found[name][source, label] = value
@@ -63,7 +63,7 @@ class Traffic:
         return dict(found)
 
     def sums(self, name: str, source: str | None = None, minutes: int | None = None) -> Counter[str]:
-        """By label, over the period, or over this minute and up to RECENT_MINUTES before it."""
+        """A counter's sums by label: over the period, or over the last `minutes` (RECENT_MINUTES at most)."""
         found: Counter[str] = Counter()
         for label, minute, value in self._of(name, source):
             if minutes is None or minute >= self._minute - minutes:
@@ -74,7 +74,7 @@ class Traffic:
         return sorted({row[0] for row in self._counts[name]})
 
     def last_at(self, name: str, source: str, label: str) -> datetime | None:
-        """To the minute."""
+        """The last minute in which this counter rose."""
         minutes = [minute for each, minute, _ in self._of(name, source) if each == label]
         return _time(max(minutes)) if minutes else None
 

@@ -62,7 +62,7 @@ def form_fields(content: bytes) -> list[tuple[str, str]]:
 
 
 def grouped(fields: Iterable[tuple[str, str]]) -> dict[str, Any]:
-    """A name that is repeated gets a list."""
+    """A form's fields as a dict. A name that is repeated gets a list."""
     values = defaultdict(list)
     for name, value in fields:
         values[name].append(value)

@@ -32,7 +32,7 @@ class Item(Struct):
     spec_version: str | None = None
     # Its index in `Source.payloads()` if the body is a batch.
     position: int | None = None
-    # Of the item alone in a batch, else of the body: what a duplicate is compared by.
+    # The hash that a duplicate is compared by: the item's in a batch, otherwise the body's.
     content_sha256: str = ""
     # Set where the signature doesn't fix the ID: a hash of what was signed, and of a type in a header.
     fingerprint: str | None = None
@@ -47,7 +47,7 @@ class Verified(Struct):
     # Too old, and the source holds such deliveries for review.
     late: bool
     body_sha256: str
-    # Those worth keeping: no signature, token or cookie.
+    # The headers worth keeping: no signature, token or cookie.
     headers: dict[str, str]
     items: list[Item]
     handshake: Reply | None = None

@@ -87,7 +87,7 @@ class Source:
         return self._reply or (_ACCEPTED if is_new else _DUPLICATE)
 
     def receive(self, delivery: Delivery, now: float) -> Verified:
-        """Raises Refused, and nothing else."""
+        """Verifies a delivery and reads its events. Raises Refused, and nothing else."""
         if delivery.method not in self.scheme.methods:
             raise Refused(405, RefusalReason.WRONG_METHOD, "deliveries must be POSTed")
         proof = self.scheme.verify(self._as_signed(delivery), now)
@@ -138,7 +138,7 @@ class Source:
         return is_late
 
     def payloads(self, body: bytes, headers: dict[str, str]) -> list[Any]:
-        """Of a stored delivery, one for each event. Raises Malformed."""
+        """Parses a stored delivery into one payload for each of its events. Raises Malformed."""
         document = self.scheme.document(content.inflated(body, headers, self.max_body_bytes), headers)
         return self.scheme.items(document) or [document]
 

@@ -49,7 +49,7 @@ class Relay:
                 with self._database.listen() as wait:
                     self._run_while_connected(wait)
             except Exception as error:
-                log("error", role="relay", error=describe(error))
+                log("error", role="relay", error=self._database.explain(error))
                 self._stopping.wait(1)
 
     def _run_while_connected(self, wait: Callable[[float], None]) -> None:

@@ -42,7 +42,7 @@ class Database(ABC):
             connection.commit()
 
     def read_briefly(self) -> AbstractContextManager[Connection]:
-        """For a look at the outbox."""
+        """A short read of the outbox or its events, which PostgreSQL plans with their indexes."""
         return self.connect()
 
     def write_briefly(self, patience: float = 30) -> AbstractContextManager[Connection]:
@@ -50,7 +50,7 @@ class Database(ABC):
         return self.write(patience)
 
     def begin_writing(self, connection: Connection, patience: float = 30) -> None:  # noqa: B027
-        """Comes before a transaction's first write. Raises Busy after `patience` seconds."""
+        """Takes SQLite's write lock, before a first write. Raises Busy after `patience` seconds."""
 
     def worker_turn(self) -> AbstractContextManager[object]:
         """Held while a worker handles a message, where no finer lock can keep workers apart."""
@@ -61,7 +61,7 @@ class Database(ABC):
         """Returns the keys it could lock without waiting, for a transaction of at most `seconds`."""
 
     def wait_for_locks(self, connection: Connection, keys: set[int]) -> None:  # noqa: B027
-        """For a short transaction that is writing already, where that doesn't exclude all others."""
+        """Takes these advisory locks, waiting if need be. On SQLite the write lock has done that already."""
 
     @abstractmethod
     def migration(self) -> AbstractContextManager[Connection]:
@@ -81,6 +81,12 @@ class Database(ABC):
     def advice(self, error: DBAPIError) -> str | None:
         """What an operator should look at, if the fault is the database's and not the statement's."""
 
+    def explain(self, error: Exception) -> str:
+        """A role's log line about a failure, with the likely fix."""
+        if not isinstance(error, DBAPIError):
+            return describe(error)
+        return f"{describe(error)}. {self.advice(error) or 'Has `webhook-inbox migrate` been run?'}"
+
     def wake_relay(self) -> None:  # noqa: B027
         """A hint, after a commit, that the outbox has work. The relay also looks by itself."""
 
@@ -93,7 +99,7 @@ class Database(ABC):
 
 
 def lock_key(*names: str) -> int:
-    """Two things that share a key only take turns."""
+    """An advisory lock's key for these names. If two keys collide, their holders merely take turns."""
     return int.from_bytes(hashlib.blake2b("\n".join(names).encode(), digest_size=8).digest(), signed=True)
 
 

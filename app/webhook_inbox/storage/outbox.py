@@ -78,7 +78,7 @@ _REQUEUE = _REQUEUE.on_conflict_do_update(
 
 
 def requeue(connection: Connection, sources_by_event: dict[int, str], force: bool) -> None:
-    """For a replay. A row that is there already starts afresh, once no worker is running it."""
+    """Queues events for a replay. A row that is there already starts afresh, once no worker runs it."""
     records = [
         {"event": event, "channel": name, "replay": True, "force": force}
         for event, name in sources_by_event.items()
@@ -136,7 +136,7 @@ def _update_lease(is_postgresql: bool) -> Any:
         due = select(each).join_from(names, each, true()).limit(most)
     else:
         due = due.where(outbox.c.channel.in_(select(names)))
-    # Its worker died or is stuck on one of the message's events; apart, that one harms no other.
+    # A worker died or is stuck on one event of this message. Sent one to a message, it harms no other.
     was_claimed = outbox.c.claim.is_not(None) & (outbox.c.lane == Lane.BATCH)
     return (
         update(outbox)
@@ -205,7 +205,7 @@ LOCK = select(outbox.c.event).where(_MINE).with_for_update(skip_locked=True)
 
 
 def lock(connection: Connection, events: Sequence[int], token: int, destination: str = "") -> set[int]:
-    """Those still under this claim. The relay passes them over until the transaction ends."""
+    """Locks and returns the events still under this claim. The relay skips a locked row."""
     return set(connection.scalars(LOCK, listing(events, destination, token=token)))
 
 
@@ -253,7 +253,7 @@ _RETRY = (
 
 
 def retry(connection: Connection | Writes, retries: Sequence[dict[str, Any]], token: int) -> None:
-    """Each has the row's `event` and `destination`, its new `lane` and `failures`, and a `delay`."""
+    """Schedules retries. Each has its `event`, `destination`, new `lane` and `failures`, and `delay`."""
     listed = integers([each["event"] for each in retries])
     connection.execute(_RETRY, rows(retries) | {"token": token, "events": listed})
 

@@ -61,7 +61,7 @@ _WAIT_FOR_LOCKS = text("""
 
 
 def sqlstate(error: BaseException | None) -> str | None:
-    """Of psycopg2's error, or of psycopg 3's, which an application may use."""
+    """The SQLSTATE of an error from psycopg2, or from psycopg 3, which an application may use."""
     return getattr(error, "pgcode", None) or getattr(error, "sqlstate", None)
 
 

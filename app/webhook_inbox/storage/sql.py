@@ -65,7 +65,7 @@ class Writes:
 
 
 class after(FunctionElement[datetime]):
-    """So many seconds from now by the database's clock, the only one that all hosts share."""
+    """`after(n)`: n seconds from now by the database's clock, the only one that all hosts share."""
 
     type = Moment()
     inherit_cache = True

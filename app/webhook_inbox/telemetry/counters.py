@@ -27,7 +27,7 @@ def count(name: str, source: str = "", label: str = "", amount: float = 1) -> No
 
 
 def count_bounded(name: str, source: str, label: str) -> None:
-    """For a label that a provider chooses, such as an event type. Past a limit, new ones count as "other"."""
+    """Counts under a label that a provider chooses. Past a limit, new labels count as "other"."""
     seen = _labels_seen[name, source]
     if len(seen) < MAX_LABELS:
         seen.add(label)

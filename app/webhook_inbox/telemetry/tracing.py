@@ -37,7 +37,7 @@ def is_installed() -> bool:
 
 
 class Tracing:
-    """One for each process, made after the fork."""
+    """A process's tracer, if tracing is on. Make it after the fork."""
 
     def __init__(self, role: str) -> None:
         global _tracer
@@ -84,7 +84,7 @@ def carry(headers: dict[str, str]) -> None:
 
 
 def note(**attributes: Any) -> None:
-    """On the current span."""
+    """Sets attributes on the current span."""
     if _tracer:
         from opentelemetry import trace
 

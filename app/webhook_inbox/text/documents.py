@@ -62,7 +62,7 @@ def _is_too_deep(document: Any) -> bool:
 
 
 def copy_json(document: Any) -> Any:
-    """Several times quicker than `copy.deepcopy`."""
+    """A deep copy of a parsed document, made several times quicker than by `copy.deepcopy`."""
     return pickle.loads(pickle.dumps(document))
 
 

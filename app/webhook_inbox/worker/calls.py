@@ -39,7 +39,7 @@ class Caller:
     def call(
         self, handlers: Sequence[Handler], job: Job, rank: RankResult | None, connection: WorkerConnection
     ) -> Callbacks | Failure:
-        """After a failure, the transaction must be rolled back. Raises DatabaseLost."""
+        """Calls the handlers in order. After a Failure, the caller must roll back. Raises DatabaseLost."""
         callbacks: Callbacks = []
         with HandlerTransaction(connection) as transaction:
             for handler in handlers:
@@ -64,7 +64,7 @@ class Caller:
         return callbacks
 
     def call_back(self, job: Job, callbacks: Callbacks) -> None:
-        """The event is done, so a failure here can only be logged."""
+        """Runs `on_commit` callbacks. The event is done by now, so a failure can't undo it."""
         for handler, callback in callbacks:
             try:
                 with self._application.context():

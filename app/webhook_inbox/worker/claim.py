@@ -16,7 +16,7 @@ from webhook_inbox.worker import results
 from webhook_inbox.worker.results import Result
 
 _RENEW_SECONDS = outbox.CLAIM_LEASE / 3
-_REPRIEVE_SECONDS = 1
+_RECHECK_SECONDS = 1
 
 
 class Claim:
@@ -38,7 +38,7 @@ class Claim:
         self._events = [row.event for row in rows]
         if any(row.crashes > max_crashes for row in rows):
             # The last worker may only have lost the database, and be about to take its crash back.
-            time.sleep(_REPRIEVE_SECONDS)
+            time.sleep(_RECHECK_SECONDS)
             return self._renew()
         return rows
 
@@ -55,7 +55,7 @@ class Claim:
         self._presumed_crashed.difference_update(result.job.event.id for result in done)
 
     def drop(self, events: Sequence[int]) -> None:
-        """For events that have been deleted, whose outbox rows would otherwise fall due for ever."""
+        """Removes the outbox rows of deleted events, which would otherwise fall due for ever."""
         with self._database.write_briefly() as connection:
             outbox.finish(connection, events, self.token)
 
@@ -74,7 +74,7 @@ class Claim:
         self._database.wake_relay()
 
     def release_after_outage(self) -> None:
-        """An outage is not the event's doing, and must not bring it closer to being dead."""
+        """Takes back the presumed crashes once the database returns, as an outage isn't an event's fault."""
 
         def keep_trying() -> None:
             while True:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 
 class Decision(BaseException):
-    """Not an Exception, so that a handler's own `except Exception` doesn't undo it."""
+    """A handler's `retry` or `give_up`. Not an Exception, so that `except Exception` doesn't catch it."""
 
 
 class RetryLater(Decision):

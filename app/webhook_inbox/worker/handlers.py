@@ -21,7 +21,7 @@ class Handler:
     settings: HandlerSettings
     # None for one that forwards.
     function: Function | None
-    # By lifecycle, as its table spells them. None: any state.
+    # The states that it is for, by lifecycle and as the rank table spells them. None: any state.
     states: dict[str, set[str]] | None
 
     def wants(self, event_type: str, lifecycle: str | None, payload: object) -> bool:
@@ -39,7 +39,7 @@ class Handler:
 
 
 def load_handlers(config: Config) -> dict[str, list[Handler]]:
-    """By source, in the file's order, which is the order they run in. Raises ConfigError."""
+    """Imports the handlers. Returns each source's, in the order they run in. Raises ConfigError."""
     # First, since a handler's module may import the application's models.
     load_application(config.settings.app, config.folder)
     # A missing secret stops start-up now, and not the first forward.

@@ -63,14 +63,14 @@ class Job(Struct, eq=False):
     lifecycle_name: str | None = None
     lifecycle: Lifecycle | None = None
     ranked: RankedEvent | None = None
-    # Those whose filters it passes. Which of them run depends on how it ranks.
+    # The handlers whose filters the event passes. Which of them run depends on how it ranks.
     handlers: list[Handler] = field(default_factory=list)
-    # Those that only its state rules out.
+    # The handlers that only the event's state rules out.
     state_filtered: list[Handler] = field(default_factory=list)
     quarantine: tuple[Reason, str] | None = None
     # The handlers that run the user's code in the event's transaction.
     calls: list[Handler] = field(default_factory=list)
-    # Its resource's, or else its own.
+    # The advisory lock of its resource, or of the event itself if it has none.
     lock_key: int = 0
 
     @property
@@ -85,7 +85,7 @@ class Job(Struct, eq=False):
 
     @property
     def runs_alone(self) -> bool:
-        """Whether it needs a transaction of its own."""
+        """Whether the event needs a transaction of its own."""
         return bool(self.calls) or self.needs_confirming
 
 
@@ -113,7 +113,7 @@ class Reader:
         self._last_batch: tuple[int, Body] | None = None
 
     def read(self, claims: Sequence[Row[Any]]) -> Iterator[list[Job]]:
-        """In arrival order, a memory's worth at a time."""
+        """Reads the claimed events in arrival order, in lists of about 2 MB of bodies."""
         if not claims:
             return
         claimed: dict[int, Any] = {claim[0]: claim[1:] for claim in claims}

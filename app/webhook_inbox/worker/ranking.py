@@ -78,7 +78,7 @@ class Ranking:
         self._recorded: list[tuple[Key, RankKey]] = []
 
     def of(self, job: Job) -> RankResult | None:
-        """None for an event that no lifecycle ranks. Nothing changes until `record`."""
+        """Ranks an event; None if it has no lifecycle. Nothing changes until `record`."""
         if job.lifecycle is None or job.ranked is None:
             return None
         event, rank_key = job.event, job.ranked.rank_key

@@ -27,7 +27,7 @@ class Result(Struct):
     job: Job
     status: Status
     rank: RankResult | None = None
-    # Those that ran, or the one that failed.
+    # The handlers that ran, or the one that failed.
     handlers: Sequence[str] = ()
     passed_over: Sequence[str] = ()
     seconds: float = 0
@@ -161,7 +161,7 @@ def _done_row(result: Result) -> dict[str, Any]:
 
 
 def report(results: Sequence[Result]) -> None:
-    """After the commit."""
+    """Logs and counts the results, once they are committed."""
     now = datetime.now(UTC)
     lines = []
     for result in results:

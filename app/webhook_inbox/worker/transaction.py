@@ -83,7 +83,7 @@ class TransactionRunner:
         except Exception:
             if not connection.is_lost:
                 raise
-            # It may only be from before the database restarted.
+            # The connection may just date from before a restart of the database.
             connection.close()
             connection = self._connect()
             busy, (ours, *found) = connection.begin(*arguments)
@@ -155,7 +155,7 @@ class TransactionRunner:
             self._database.wake_relay()
 
     def _record_failure(self, result: Result, token: int) -> list[Result]:
-        """In a transaction of its own, since the event's has been rolled back."""
+        """Records a failed attempt in a new transaction, since the event's has been rolled back."""
         with self._database.write_briefly() as connection:
             if not outbox.wait_for_lock(connection, result.job.event.id, token):
                 return []

@@ -27,7 +27,7 @@ _BUSY_DELAY = 0.1
 
 
 class Worker:
-    """One for each process. It must be made, and used, in the main thread."""
+    """Processes messages of event IDs. A process has one, made and used in its main thread."""
 
     def __init__(self, database: Database, config: Config) -> None:
         self._database = database

@@ -37,7 +37,7 @@ def chart(times: list[datetime], series: dict[str, list[int]], order: list[str])
 
 
 def _round_up(peak: int) -> int:
-    """To a number whose half is round too."""
+    """Rounds an axis's top up to a number whose half is round too."""
     unit: int = 10 ** int(math.log10(max(peak, 1)))
     steps = (2, 4, 6, 8, 10) if unit == 1 else (1, 1.2, 1.6, 2, 3, 4, 5, 6, 8, 10)
     return next(round(step * unit) for step in steps if step * unit >= peak)

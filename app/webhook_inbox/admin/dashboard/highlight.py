@@ -16,7 +16,7 @@ _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+(?:":?)?|\{\}|\[\]|[{}\[\],]|[^"{}\[\],]+
 
 
 def highlighted(payload: Any) -> tuple[Markup, bool]:
-    """Also tells whether it is cut short."""
+    """The payload as highlighted HTML, and whether it had to be cut short."""
     text = dump_json(payload)
     return Markup("".join(_pieces(text[:MOST_CHARACTERS]))), len(text) > MOST_CHARACTERS
 

@@ -127,7 +127,7 @@ def function_names() -> list[str]:
 
 @blueprint.app_template_global()
 def blockers() -> dict[str, diagnosis.Finding]:
-    """By destination."""
+    """What holds back each destination's forwards, by its name."""
     found = {each["destination"]: diagnosis.blocker(each) for each in forwards.destinations(inbox)}
     return {name: finding for name, finding in found.items() if finding}
 

@@ -89,7 +89,7 @@ class Harness:
             self.interruptions.popleft()()
 
     def serve(self, source: Source) -> None:
-        """Beside the copy, or in its place."""
+        """Serves this source beside the copy, or in its place if their names are the same."""
         self._sources[source.name] = source
 
     def reset(self) -> None:

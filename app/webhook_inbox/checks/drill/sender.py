@@ -51,7 +51,7 @@ class SampleSender:
         return neighbour
 
     def event(self, *, key: str = ACTIVE, age: float = 0, resource: str | None = None) -> Sent:
-        """A new one, by default of a new resource. `age` is its signature's."""
+        """Makes a signed event, by default for a new resource. Its signature is `age` seconds old."""
         number, now = next(self._numbers), time.time()
         event_id = f"drill_event_{number:03}"
         # No two at one time, or bodies that hold no ID would be twins.
@@ -70,7 +70,7 @@ class SampleSender:
         return Sent(delivery, event_id)
 
     def _known_state(self) -> str | None:
-        """None, for the sample's own, unless the source's own rank tables lack that."""
+        """A state that the source's rank tables have. None if the sample's own state will do."""
         lifecycles = self._signer.lifecycles.values()
         for self._state in [None, *(state for each in lifecycles for state in each.places)]:
             delivery = self.event().delivery

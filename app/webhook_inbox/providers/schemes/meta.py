@@ -51,7 +51,7 @@ def _updates(change: Any) -> Iterator[Any]:
 
 
 def _picked(parent: Any, *names: str) -> dict[str, str]:
-    """Cut short, since every item gets a copy."""
+    """The fields that items inherit, cut short because every item gets a copy."""
     if not isinstance(parent, dict):
         return {}
     return {name: str(parent[name])[:64] for name in names if isinstance(parent.get(name), str | int)}

@@ -29,7 +29,7 @@ class Setup:
 
 
 class Proof(Struct):
-    """Of an authentic delivery."""
+    """What verifying a delivery has shown: which key signed it, when, and what."""
 
     key: Key | None
     signed_at: float | None = None
@@ -88,7 +88,7 @@ class Scheme(ABC):
         return content.document(body, headers)
 
     def items(self, document: Any) -> list[Any] | None:
-        """None unless the document is a batch."""
+        """A batch's items, or None if the document isn't a batch."""
         batch = self.setup.profile.batch
         found = batch(document) if batch else None
         return found if isinstance(found, list) else None

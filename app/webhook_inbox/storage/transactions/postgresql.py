@@ -78,7 +78,7 @@ class PostgreSQLConnection(WorkerConnection):
         # The application's own set-up may have left a transaction open.
         driver.commit()
         if not self._is_psycopg2:
-            # Or psycopg would drop our prepared statements, with its own, at a handler's ROLLBACK TO.
+            # Otherwise psycopg would drop our prepared statements, with its own, at a handler's ROLLBACK TO.
             driver.prepare_threshold = None
         engine = create_engine(
             "postgresql+psycopg2://" if self._is_psycopg2 else "postgresql+psycopg://",

@@ -200,7 +200,9 @@ def test_old_counts_and_heartbeats_go_but_totals_stay(site, monkeypatch):
     for minute in (0, 1, 2, now - 8 * 1440, now - 1440):
         site.sql("INSERT INTO webhook_counters VALUES (:minute, 'deliveries', '', '', 1)", minute=minute)
     for process, seen_at in (("killed", "2020-01-01 00:00:00"), ("alive", "2999-01-01 00:00:00")):
-        site.sql("INSERT INTO webhook_heartbeats VALUES ('web', :process, :at)", process=process, at=seen_at)
+        site.sql(
+            "INSERT INTO webhook_heartbeats VALUES ('web', :process, :at, true)", process=process, at=seen_at
+        )
 
     assert prune(site, "--dry-run") == prune(site) == {"counters": 3, "heartbeats": 1}
     assert sorted(site.sql("SELECT minute FROM webhook_counters")) == [(0,), (now - 1440,)]

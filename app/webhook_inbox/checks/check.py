@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from webhook_inbox.checks import application, autogenerate
+from webhook_inbox.checks import application, autogenerate, renames
 from webhook_inbox.checks.finding import CheckResult, Finding
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.config.file import Config
@@ -59,7 +59,7 @@ def examine(inbox: Inbox) -> Report:
     if any(each.name == "application" and each.result == FAIL for each in report.checks):
         report.checks.append(Finding("database", SKIP, "the application must load first"))
     else:
-        report.checks += _database(inbox)
+        report.checks += _database(inbox, config)
     report.checks += [_broker(inbox), *_tracing()]
     return report
 
@@ -129,7 +129,7 @@ def _coverage(source: Source) -> dict[str, Any]:
     }
 
 
-def _database(inbox: Inbox) -> Iterator[Finding]:
+def _database(inbox: Inbox, config: Config | None) -> Iterator[Finding]:
     try:
         url = inbox.database.engine.url
         is_local = url.get_backend_name() == "sqlite"
@@ -152,6 +152,8 @@ def _database(inbox: Inbox) -> Iterator[Finding]:
     if migrations.result == PASS:
         yield _storing(inbox.database)
         yield autogenerate.examine(inbox)
+        if config:
+            yield renames.examine(inbox.database, config)
     if is_local:
         yield Finding("clock", SKIP, "SQLite has no clock of its own to compare with")
     else:

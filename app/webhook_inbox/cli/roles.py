@@ -39,6 +39,7 @@ def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
     """Migrate, then run the web server, the relay and a worker."""
     from webhook_inbox.maintenance.alerts import Alerts
     from webhook_inbox.relay.broker import make_celery, refuse_cluster
+    from webhook_inbox.renames import startup
     from webhook_inbox.storage import schema
     from webhook_inbox.worker.handlers import load_handlers
 
@@ -62,8 +63,9 @@ def serve(inbox: Inbox, bind: Address, admin_bind: Address | None) -> None:
     if inbox.environment.redis_url:
         refuse_cluster(make_celery(inbox.environment))
     schema.upgrade(inbox.database)
-    inbox.database.engine.dispose()
     log_to_standard_output()
+    startup.try_to_prepare(inbox.database, inbox.config)
+    inbox.database.engine.dispose()
     supervisor = Supervisor(inbox, bind, admin_bind, environ)
     raise SystemExit(supervisor.run(lambda: _greet(inbox, bind, admin_bind or bind)))
 

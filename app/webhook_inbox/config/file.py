@@ -56,6 +56,7 @@ def load_config(path: Path, *, secrets: bool = True) -> Config:
         sources = build_sources(settings.sources, settings.providers, path.parent, secrets=secrets)
         for name, handler in settings.handlers.items():
             _check_handler(f"handlers.{name}", handler, sources)
+        _check_old_names(settings)
         for source in sources.values():
             settings.retention.check_against(source)
     return Config(path.parent, settings, sources)
@@ -85,6 +86,21 @@ def _reading(path: Path) -> Iterator[dict[str, Any]]:
         raise ConfigError(f"{path}:\n  {explain(error)}") from None
     except (OSError, tomllib.TOMLDecodeError, ConfigError) as error:
         raise ConfigError(f"{path}:\n  {error}") from None
+
+
+def _check_old_names(settings: Settings) -> None:
+    """What has run under an old name can go to only one new name."""
+    claims = [(f"sources.{name}", "", each.renamed_from) for name, each in settings.sources.items()]
+    claims += [
+        (f"handlers.{name}", s, each.renamed_from)
+        for name, each in settings.handlers.items()
+        for s in each.sources
+    ]
+    claimed: dict[tuple[str, str], str] = {}
+    for key, source, old_names in claims:
+        for old in old_names or ():
+            if (other := claimed.setdefault((source, old), key)) != key:
+                raise ConfigError(f"{key}.renamed_from: {other} is renamed from {old!r} too. Keep it on one.")
 
 
 def _check_handler(key: str, handler: HandlerSettings, sources: dict[str, Source]) -> None:

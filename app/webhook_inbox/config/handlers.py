@@ -3,16 +3,25 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from webhook_inbox.ranks.lifecycle import Lifecycle
-from webhook_inbox.text.schema import EventTypes, JmesPath, Name, Table, Url, Variable, is_import_path
+from webhook_inbox.text.schema import (
+    ONE_OR_SEVERAL,
+    EventTypes,
+    JmesPath,
+    Name,
+    OldNames,
+    Table,
+    Url,
+    Variable,
+    is_import_path,
+)
 
-_ONE_OR_SEVERAL = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
 # Several, while a secret is being rotated.
-Variables = Annotated[list[Variable], _ONE_OR_SEVERAL]
+Variables = Annotated[list[Variable], ONE_OR_SEVERAL]
 Names = Annotated[
-    list[Name], Field(min_length=1), _ONE_OR_SEVERAL, AfterValidator(lambda names: [*dict.fromkeys(names)])
+    list[Name], Field(min_length=1), ONE_OR_SEVERAL, AfterValidator(lambda names: [*dict.fromkeys(names)])
 ]
 _OUR_HEADERS = ("webhook-", "content-length", "content-encoding", "transfer-encoding", "connection")
 _LIMITS = {"concurrency", "rate_limit"}
@@ -53,6 +62,7 @@ class HandlerSettings(Forwarding):
     after_commit: bool = False
     forward: Url | None = None
     timeout: float = Field(30, gt=0, le=3600)
+    renamed_from: OldNames | None = None
 
     @model_validator(mode="before")
     @classmethod

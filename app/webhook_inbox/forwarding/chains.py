@@ -27,7 +27,16 @@ from webhook_inbox.storage.tables import (
 # A destination's name, and a resource's ID.
 Chain = tuple[str, str]
 
-_RECORDED = ("event", "destination", "chain", "outcome", "previous_state", "state", "superseded")
+_RECORDED = (
+    "event",
+    "destination",
+    "chain",
+    "outcome",
+    "previous_state",
+    "state",
+    "superseded",
+    "first_names",
+)
 _ADD = insert_json_rows(
     *(forwards.c[name] for name in _RECORDED), status=literal(ForwardStatus.WAITING.value), queued_at=NOW
 ).on_conflict_do_nothing()
@@ -82,9 +91,10 @@ def advance(connection: Connection, chains: Iterable[Chain]) -> None:
     connection.execute(_ADVANCE, rows([{"destination": name, "chain": chain} for name, chain in set(chains)]))
 
 
-def forget(connection: Connection, condition: ColumnElement[bool]) -> None:
-    """Drops finished forwards, so that `add` can record their events anew."""
-    connection.execute(delete(forwards).where(condition, forwards.c.finished_at.is_not(None)))
+def forget(connection: Connection, condition: ColumnElement[bool]) -> Sequence[Row[Any]]:
+    """Drops finished forwards, so that `add` can record their events anew, and returns them."""
+    finished = delete(forwards).where(condition, forwards.c.finished_at.is_not(None))
+    return connection.execute(finished.returning(forwards)).all()
 
 
 def requeue(connection: Connection, condition: ColumnElement[bool]) -> Sequence[Row[Any]]:

@@ -45,7 +45,8 @@ class Destination:
 
     def headers(self, forward: Forward, body: bytes) -> dict[str, str]:
         """The configured headers and ours, with a signature as of now."""
-        identity = f"{forward.source}\n{forward.destination}\n{forward.event_id}".encode()
+        names = forward.first_names or f"{forward.source}\n{forward.destination}"
+        identity = f"{names}\n{forward.event_id}".encode()
         headers = self._signing.headers(f"msg_{hashlib.sha256(identity).hexdigest()[:32]}", body)
         # Also in the envelope. They are repeated here for the bodies that have none.
         headers["webhook-source"] = forward.source

@@ -17,6 +17,7 @@ class Forward(Struct, eq=False):
     previous_state: str | None
     state: str | None
     superseded: bool
+    first_names: str | None
     source: str
     event_id: str
     event_type: str

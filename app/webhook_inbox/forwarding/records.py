@@ -90,7 +90,8 @@ def claim(
     timeout = settings.timeout if settings else 0
     seconds = limiter.longest_wait(limits) + _START_SECONDS + timeout + _RECORD_SECONDS
     with database.write_briefly() as connection:
-        claims = {row.event: row for row in outbox.claim(connection, ids, token, name, seconds)}
+        taken = outbox.claim(connection, ids, token, name, seconds, database.generation)
+        claims = {row.event: row for row in taken}
         found = connection.execute(_FORWARDS, {"events": integers(list(claims)), "to": name}).all()
         waits = limiter.reserve(database, connection, name, limits, len(found))
         if over_limit := [row.event for row in found[len(waits) :]]:

@@ -32,10 +32,16 @@ from webhook_inbox.providers.delivery import Item
 from webhook_inbox.storage import outbox
 from webhook_inbox.storage.database import Busy
 from webhook_inbox.storage.sql import insert_json_rows, json_rows, one_of, rows
-from webhook_inbox.storage.tables import Reason, Status, actions, attempts, deliveries, events, fingerprints
+from webhook_inbox.storage.tables import (
+    REPLACEABLE,
+    Status,
+    actions,
+    attempts,
+    deliveries,
+    events,
+    fingerprints,
+)
 
-# Anyone who has captured a delivery can cause these rows, so the real event may replace them.
-_REPLACEABLE = (Reason.TWIN, Reason.LATE, Reason.UNCONFIRMED)
 _NEW, _DUPLICATE, _DIFFERENT = IngestResult(True), IngestResult(False), IngestResult(False, differs=True)
 _CONTESTED = IngestResult(False, differs=True, is_contested=True)
 
@@ -152,7 +158,7 @@ class IngestBatch:
         existing = self._existing.get(key)
 
         if existing is None or (
-            existing.reason in _REPLACEABLE and twin_of is None and not delivery.verified.late
+            existing.reason in REPLACEABLE and twin_of is None and not delivery.verified.late
         ):
             row = event_row(delivery, item, delivery_id, twin_of)
             if existing is None or key in self._events:
@@ -215,7 +221,7 @@ class IngestBatch:
         old = self._connection.scalar(
             delete(events)
             .filter_by(source=row["source"], event_id=row["event_id"])
-            .where(events.c.reason.in_(_REPLACEABLE))
+            .where(events.c.reason.in_(REPLACEABLE))
             .returning(events.c.id)
         )
         written = self._connection.execute(_ADD_EVENTS, rows([row])).all() if old else []

@@ -4,11 +4,11 @@ from datetime import UTC, date, datetime, time
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import Field, StringConstraints, TypeAdapter, ValidationInfo, field_validator, model_validator
 
-from webhook_inbox.providers.profile import Encoding
+from webhook_inbox.providers.profile import Encoding, built_in, built_in_names
 from webhook_inbox.ranks.lifecycle import Lifecycle
-from webhook_inbox.text.schema import Name, Table, Url, Variable
+from webhook_inbox.text.schema import Name, OldNames, Table, Url, Variable
 
 
 class KeySettings(Table, coerce_numbers_to_str=True):
@@ -36,6 +36,8 @@ class KeySettings(Table, coerce_numbers_to_str=True):
 
 class SourceSettings(Table):
     provider: str
+    # For some providers only.
+    mode: str | None = None
     keys: list[KeySettings] = Field(min_length=1)
     tolerance: float = Field(300, gt=0)
     late: Literal["reject", "review"] = "reject"
@@ -48,15 +50,29 @@ class SourceSettings(Table):
     # Keys to hide wherever a payload is shown, such as "email" or "card.number".
     redact: list[Annotated[str, Field(min_length=1)]] = Field(default_factory=list)
     lifecycles: dict[Name, Lifecycle] = Field(default_factory=dict)
+    renamed_from: OldNames | None = None
 
     # These are for some providers only.
-    mode: str | None = None
     algorithm: str | None = None
     tag: str | None = None
     endpoint_id: str | None = Field(None, min_length=1)
     secret_encoding: Encoding | None = None
     verify_token_env: Variable | None = None
     status_api: Url | None = None
+
+    @field_validator("lifecycles", mode="before")
+    @classmethod
+    def _complete_built_in(cls, tables: Any, info: ValidationInfo) -> Any:
+        """A table with only `renamed_from` stands for the provider's own lifecycle of that name."""
+        if not isinstance(tables, dict) or info.data.get("provider") not in built_in_names():
+            return tables
+        provided = built_in(info.data["provider"], info.data.get("mode")).lifecycles if tables else {}
+        return {
+            name: provided[name].model_copy(update={"renamed_from": _old_names(table)})
+            if name in provided and isinstance(table, dict) and table.keys() == {"renamed_from"}
+            else table
+            for name, table in tables.items()
+        }
 
     @field_validator("spec_versions", mode="before")
     @classmethod
@@ -78,3 +94,7 @@ class SourceSettings(Table):
         if len({key.id for key in keys}) < len(keys):
             raise ValueError("two keys have the same id; give each its own")
         return keys
+
+
+def _old_names(table: dict[str, Any]) -> list[str]:
+    return TypeAdapter[list[str]](OldNames).validate_python(table["renamed_from"])

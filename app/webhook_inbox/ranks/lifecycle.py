@@ -13,7 +13,7 @@ from pydantic import Field, field_validator, model_validator
 from webhook_inbox.text.documents import Malformed, parse_time
 from webhook_inbox.text.queries import Path
 from webhook_inbox.text.safety import as_name
-from webhook_inbox.text.schema import EventTypes, JmesPath, Table, suggest
+from webhook_inbox.text.schema import EventTypes, JmesPath, OldNames, Table, suggest
 
 T = TypeVar("T")
 
@@ -54,6 +54,8 @@ class Lifecycle(Table):
     aliases: dict[str, str] = Field(default_factory=dict)
     # Named sets of states, which a handler asks for as "@name".
     groups: dict[str, list[str]] = Field(default_factory=dict)
+    # It may have the lifecycle's own name, to follow a change of `resource`.
+    renamed_from: OldNames | None = None
 
     @field_validator("ranks", mode="before")
     @classmethod

@@ -21,6 +21,7 @@ from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.inbox import Inbox
 from webhook_inbox.relay.broker import FORWARD_TASK, PROCESS_TASK, make_celery, refuse_cluster
 from webhook_inbox.relay.role import RelayRole
+from webhook_inbox.renames import startup
 from webhook_inbox.telemetry.heartbeat import Heartbeat
 from webhook_inbox.telemetry.log import log, log_to_standard_output
 from webhook_inbox.telemetry.streams import drain
@@ -82,7 +83,8 @@ class WorkerRole:
         return sender
 
     def forward(self, destination: str, events: list[int]) -> None:
-        self.sender.send(destination, events)
+        if self._worker.guard.admits(events, destination):
+            self.sender.send(destination, events)
         if self.sender.needs_restart:
             log("error", role="worker", error="after_commit calls are hung, so this process restarts")
             self._stop()
@@ -113,7 +115,15 @@ class WorkerRole:
                 refuse_cluster(self._celery)
         if "prefork" in str(sender.pool_cls):
             # The parent never imports the user's code, so its forks share no connection that the code opens.
-            _try_in_fork(self._load)
+            _try_in_fork(self._prepare)
+        else:
+            self._prepare()
+
+    def _prepare(self) -> None:
+        """Before any process of the pool starts, since Celery gives those only seconds."""
+        self._load()
+        with _exiting_on_mistakes():
+            startup.try_to_prepare(self._inbox.database, self._inbox.config)
 
     def _load(self) -> None:
         """Imports the user's application and handlers."""

@@ -25,6 +25,8 @@ class Database(ABC):
     has_parallel_workers: bool
     # The PostgreSQL schema that [database] gives our tables, if any.
     schema: str | None = None
+    # How many sets of renames this process's worker has caught up with.
+    generation = 0
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine

@@ -20,6 +20,7 @@ from sqlalchemy import (
     case,
     column,
     delete,
+    exists,
     func,
     literal,
     select,
@@ -40,7 +41,7 @@ from webhook_inbox.storage.sql import (
     row_address,
     rows,
 )
-from webhook_inbox.storage.tables import Lane, outbox, pauses
+from webhook_inbox.storage.tables import Lane, names, outbox, pauses
 
 # How long a message may take to reach a worker before it is taken for lost.
 PUBLISH_LEASE = 10
@@ -122,7 +123,7 @@ def _at_addresses(chosen: Select[Any]) -> ColumnElement[bool]:
 
 
 def _update_lease(is_postgresql: bool) -> Any:
-    most, names = bindparam("most", type_=Integer), json_rows(outbox.c.channel)
+    most, wanted = bindparam("most", type_=Integer), json_rows(outbox.c.channel)
     due = (
         select(_ADDRESS.label("address"))
         .where(outbox.c.lane == bindparam("in_lane"), outbox.c.due_at <= NOW)
@@ -132,10 +133,10 @@ def _update_lease(is_postgresql: bool) -> Any:
     )
     if is_postgresql:
         # Given a list of channels, it would read through the backlogs of all those that sort before them.
-        each = due.where(outbox.c.channel == names.c.channel).lateral()
-        due = select(each).join_from(names, each, true()).limit(most)
+        each = due.where(outbox.c.channel == wanted.c.channel).lateral()
+        due = select(each).join_from(wanted, each, true()).limit(most)
     else:
-        due = due.where(outbox.c.channel.in_(select(names)))
+        due = due.where(outbox.c.channel.in_(select(wanted)))
     # A worker died or is stuck on one event of this message. Sent one to a message, it harms no other.
     was_claimed = outbox.c.claim.is_not(None) & (outbox.c.lane == Lane.BATCH)
     return (
@@ -175,7 +176,13 @@ def in_flight(connection: Connection, lane: Lane, channel: str, horizon: float) 
 
 
 _CLAIMED = [outbox.c[name] for name in ("event", "lane", "failures", "crashes", "replay", "force")]
-_OFFERED = select(_ADDRESS).where(_LISTED, outbox.c.published, _UNPAUSED).with_for_update(skip_locked=True)
+# After a rename, a worker with the old names would find no marks, and repeat effects.
+_IS_UP_TO_DATE = ~exists().where(names.c.id == 1, names.c.generation > bindparam("generation"))
+_OFFERED = (
+    select(_ADDRESS)
+    .where(_LISTED, outbox.c.published, _UNPAUSED, _IS_UP_TO_DATE)
+    .with_for_update(skip_locked=True)
+)
 _CLAIM = (
     update(outbox)
     .where(_at_addresses(_OFFERED))
@@ -196,9 +203,20 @@ def claim(
     token: int,
     destination: str = "",
     seconds: float = CLAIM_LEASE,
+    generation: int = 0,
 ) -> Sequence[Row[Any]]:
     """Takes those of a message's rows that are still on offer. A repeated message finds none."""
-    return connection.execute(_CLAIM, listing(events, destination, token=token, seconds=seconds)).all()
+    parameters = listing(events, destination, token=token, seconds=seconds, generation=generation)
+    return connection.execute(_CLAIM, parameters).all()
+
+
+_ON_OFFER = select(_ADDRESS).where(_LISTED, outbox.c.published).with_for_update(skip_locked=True)
+_DECLINE = update(outbox).where(_at_addresses(_ON_OFFER)).values(published=False, due_at=outbox.c.queued_at)
+
+
+def decline(connection: Connection, events: Sequence[int], destination: str = "") -> None:
+    """Makes a message's rows due again, for another worker."""
+    connection.execute(_DECLINE, listing(events, destination))
 
 
 LOCK = select(outbox.c.event).where(_MINE).with_for_update(skip_locked=True)

@@ -45,6 +45,10 @@ class Reason(StrEnum):
     UNCONFIRMED = "unconfirmed"
 
 
+# Anyone who has captured a delivery can cause these rows, so the real event may replace them.
+REPLACEABLE = (Reason.TWIN, Reason.LATE, Reason.UNCONFIRMED)
+
+
 class Lane(StrEnum):
     """How an outbox row is published. Each lane is a Celery queue, so none waits behind another."""
 
@@ -230,6 +234,8 @@ forwards = Table(
     Column("last_error", Text),
     Column("queued_at", Moment, nullable=False),
     Column("finished_at", Moment),
+    # Set by a rename: its source's and destination's names before that, which its `webhook-id` is made from.
+    Column("first_names", Text),
     Index("webhook_forwards_identity", "event", "destination", unique=True),
     _partial_index("webhook_forwards_chain", "chain", "destination", "id", where="finished_at IS NULL"),
     _partial_index("webhook_forwards_dead", "chain", "destination", "status", where="status = 'dead'"),
@@ -307,6 +313,18 @@ heartbeats = Table(
     Column("role", Key, primary_key=True),
     Column("process", Key, primary_key=True),
     Column("seen_at", Moment, nullable=False),
+    # NULL for a process of the first release.
+    Column("knows_renames", Boolean),
+)
+
+# One row: the names of the sources, handlers and lifecycles that workers have started with.
+names = Table(
+    "webhook_names",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("generation", Integer, nullable=False),
+    # `renames.record.Record`, as JSON.
+    Column("record", Text, nullable=False),
 )
 
 # How far through the deliveries each stage of retention has come.

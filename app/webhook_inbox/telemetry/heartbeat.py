@@ -6,7 +6,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from sqlalchemy import delete
+from sqlalchemy import delete, true
 from sqlalchemy.exc import SQLAlchemyError
 
 from webhook_inbox.storage.database import Busy, Database
@@ -17,8 +17,10 @@ from webhook_inbox.telemetry import counters
 
 HEARTBEAT_SECONDS = 5
 
-_BEAT = insert_json_rows(heartbeats.c.role, heartbeats.c.process, seen_at=NOW).on_conflict_do_update(
-    index_elements=list(heartbeats.primary_key), set_={"seen_at": NOW}
+_BEAT = insert_json_rows(
+    heartbeats.c.role, heartbeats.c.process, seen_at=NOW, knows_renames=true()
+).on_conflict_do_update(
+    index_elements=list(heartbeats.primary_key), set_={"seen_at": NOW, "knows_renames": true()}
 )
 
 

@@ -7,7 +7,15 @@ from collections.abc import Iterable
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetPydanticSchema,
+    model_validator,
+)
 from pydantic_core import core_schema
 
 from webhook_inbox.text.queries import Path, Wildcards
@@ -70,6 +78,9 @@ Name = Annotated[
         "a name is up to 64 letters, digits and _.-, and can't start with _.-",
     ),
 ]
+ONE_OR_SEVERAL = BeforeValidator(lambda names: [names] if isinstance(names, str) else names)
+# `renamed_from`. An empty list says that the table is new.
+OldNames = Annotated[list[Name], ONE_OR_SEVERAL, AfterValidator(lambda names: [*dict.fromkeys(names)])]
 Variable = Annotated[
     str,
     _matching(

@@ -31,7 +31,7 @@ class Claim:
     def take(self, events: Sequence[int], max_crashes: int) -> Sequence[Row[Any]]:
         """Returns the outbox rows of those that were still on offer."""
         with self._database.write_briefly() as connection:
-            rows = outbox.claim(connection, events, self.token)
+            rows = outbox.claim(connection, events, self.token, generation=self._database.generation)
             self._presumed_crashed = {row.event for row in rows if row.lane == Lane.SOLO}
             if crashed := [row.event for row in rows if row.crashes > 1]:
                 results.note_crashes(connection, crashed)

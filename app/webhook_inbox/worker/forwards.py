@@ -45,7 +45,10 @@ def _requeue_replayed(
     chosen = {(record["event"], record["destination"]): record.get("outcome") for record in records}
     # The resource's greatest event goes as it stands now, since the rank table may have changed.
     greatest = [each for each, outcome in chosen.items() if outcome not in (None, "stale")]
-    chains.forget(connection, theirs & key.in_(greatest))
+    forgotten = chains.forget(connection, theirs & key.in_(greatest))
+    first_names = {(row.event, row.destination): row.first_names for row in forgotten}
+    for record in records:
+        record["first_names"] = first_names.get((record["event"], record["destination"]))
     # A dead forward is a handler that has not succeeded. One that has is chosen only by --force.
     chains.requeue(
         connection,

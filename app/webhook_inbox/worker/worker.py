@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from webhook_inbox.config.file import Config
 from webhook_inbox.integrations.loading import load_application
+from webhook_inbox.renames.guard import RenameGuard
 from webhook_inbox.storage.database import Database, describe
 from webhook_inbox.storage.tables import Lane
 from webhook_inbox.telemetry.log import log
@@ -32,6 +33,7 @@ class Worker:
     def __init__(self, database: Database, config: Config) -> None:
         self._database = database
         self._max_crashes = config.settings.worker.max_crashes
+        self.guard = RenameGuard(database, config)
         self.reader = Reader(database, config, load_handlers(config))
         application = load_application(config.settings.app, config.folder)
         self._transactions = TransactionRunner(database, config.settings, application)
@@ -39,6 +41,8 @@ class Worker:
         self._slow_runs: Counter[tuple[str, ...]] = Counter()
 
     def process(self, events: Sequence[int]) -> None:
+        if not self.guard.admits(events):
+            return
         claim = Claim(self._database)
         with self._database.worker_turn():
             try:

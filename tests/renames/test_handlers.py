@@ -128,6 +128,7 @@ def test_a_destination_keeps_its_queue_its_pause_and_its_ids(local, destination)
     send_all(site, "erp")
     assert forwards(site) == {"dead": "dead", "a": "waiting", "b": "waiting"}
     site.cli("forwards", "resume", "erp")
+    site.make_due()
     send_all(site, "erp")
     for options in ([], ["--force"]):
         replay(site, "dead", *options)

@@ -82,3 +82,25 @@ def test_a_database_of_the_first_release_upgrades_whole(deploy, destination, bac
     assert site.effects() == sorted(
         [(name, "each") for name in handled] + [(name, "once") for name in firsts]
     )
+
+
+def test_its_names_can_be_changed_in_the_same_upgrade(deploy, destination, backend):
+    service = destination()
+    renamed = config(service.url).replace("[handlers.once]", "[handlers.grant]")
+    site = deploy(config=renamed, hooks=HOOKS, env=ENV)
+    restore(site, (DUMPS / f"819b5cf.{backend}.sql").read_text())
+    site.cli("migrate")
+    assert "'once' is gone" in " ".join(site.cli("check", check=False).stdout.split())
+
+    site.configure(renamed.replace("[handlers.grant]", '[handlers.grant]\nrenamed_from = "once"'))
+    site.sql("UPDATE webhook_outbox SET due_at = '2000-01-01 00:00:00.000000'")
+    site.sql("UPDATE webhook_heartbeats SET seen_at = '2000-01-01 00:00:00.000000'")
+    site.up().settle()
+    assert site.send("new", "payment.partially_refunded", "r1", at=2) == 202
+    site.cli("replay", "done")
+    site.settle()
+    assert [each for each in site.effects() if each[0] in ("done", "new")] == [
+        ("done", "each"),
+        ("done", "once"),
+        ("new", "each"),
+    ]

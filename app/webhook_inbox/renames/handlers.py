@@ -1,6 +1,6 @@
 """Moves what a handler has done for one source, and has still to do, to its new name."""
 
-from sqlalchemy import Connection, case, delete, func, select, update
+from sqlalchemy import Connection, case, delete, func, update
 
 from webhook_inbox.config.file import Config
 from webhook_inbox.renames import rows
@@ -34,16 +34,16 @@ def move(connection: Connection, config: Config, rename: Rename) -> None:
 
 
 def _move_forwards(connection: Connection, source: str, old: str, new: str) -> None:
-    ours = select(events.c.id).where(events.c.source == source).correlate(None)
-    rows.keep_webhook_ids(connection, forwards.c.destination == old, forwards.c.event.in_(ours))
+    ours = rows.source_of(forwards.c.event) == source
+    rows.keep_webhook_ids(connection, forwards.c.destination == old, ours)
     # An event that has a forward under both names keeps only the new name's.
-    doubled = select(forwards.c.event).where(forwards.c.destination == new)
-    queued = (outbox.c.destination == old) & outbox.c.event.in_(ours)
-    connection.execute(delete(outbox).where(queued, outbox.c.event.in_(doubled)))
+    doubled = rows.lookup(forwards.c.id, forwards.c.event == outbox.c.event, forwards.c.destination == new)
+    queued = (outbox.c.destination == old) & (rows.source_of(outbox.c.event) == source)
+    connection.execute(delete(outbox).where(queued, doubled.is_not(None)))
     connection.execute(update(outbox).where(queued).values(destination=new, channel=FORWARD_CHANNEL + new))
-    rows.rename(connection, forwards.c.destination, old, new, forwards.c.event.in_(ours), key=_FORWARD_KEY)
+    rows.rename(connection, forwards.c.destination, old, new, ours, key=_FORWARD_KEY)
     connection.execute(
         update(forward_attempts)
-        .where(forward_attempts.c.destination == old, forward_attempts.c.event.in_(ours))
+        .where(forward_attempts.c.destination == old, rows.source_of(forward_attempts.c.event) == source)
         .values(destination=new)
     )

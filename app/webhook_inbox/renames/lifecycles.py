@@ -22,9 +22,9 @@ _UPDATE_CHAINS = (
     update(forwards).where(forwards.c.event == _CHANGES.c.id).values(chain=_CHANGES.c.resource_id)
 )
 _ADD_MARKS = sql.insert_json_rows(*firsts.c).on_conflict_do_nothing()
-_HEAD_HAS_RECEIPT = exists().where(
-    events.c.event_id == resources.c.event_id, events.c.source == resources.c.source
-)
+_HEAD_HAS_RECEIPT = rows.lookup(
+    events.c.id, events.c.event_id == resources.c.event_id, events.c.source == resources.c.source
+).is_not(None)
 
 
 def move(connection: Connection, config: Config, rename: Rename, *, is_last: bool) -> None:
@@ -68,18 +68,24 @@ class _Carrier:
         if self._keeps_ids:
             self._carry_pruned_heads()
         if self._stays:
-            has_events = exists().where(self._its_events, events.c.resource_id == resources.c.resource_id)
-            connection.execute(delete(resources).where(self._its_heads, _HEAD_HAS_RECEIPT, ~has_events))
+            event = rows.lookup(
+                events.c.id, self._its_events, events.c.resource_id == resources.c.resource_id
+            )
+            connection.execute(delete(resources).where(self._its_heads, _HEAD_HAS_RECEIPT, event.is_(None)))
         elif is_last:
             connection.execute(delete(firsts).where(self._its_marks))
             connection.execute(delete(resources).where(self._its_heads))
 
     def _carry_marks(self) -> None:
         """A mark follows the event that made it, so if a resource splits, only that part has it."""
-        marked = events.c.resource_id.in_(select(firsts.c.resource_id).where(self._its_marks))
+        its_mark = rows.lookup(
+            firsts.c.handler, firsts.c.resource_id == events.c.resource_id, self._its_marks
+        )
         by_event: dict[str, str] = {}
         by_resource: dict[str, set[str]] = {}
-        for batch in rereading.batches(self._connection, self._source, self._its_events & marked):
+        for batch in rereading.batches(
+            self._connection, self._source, self._its_events & its_mark.is_not(None)
+        ):
             for each in batch:
                 if each.ranked and each.lifecycle == self._new:
                     by_event[each.row.event_id] = each.ranked.resource_id

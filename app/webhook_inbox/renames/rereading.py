@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from webhook_inbox.providers.source import Source
 from webhook_inbox.ranks.lifecycle import RankedEvent, RankKey
-from webhook_inbox.storage.sql import in_ids, integers
+from webhook_inbox.storage.sql import in_ids, integers, one_of
 from webhook_inbox.storage.tables import SMALL_BODY, deliveries, events
 from webhook_inbox.text.documents import Malformed
 
@@ -53,9 +53,8 @@ def sample(connection: Connection, source: Source, stored_as: Sequence[str]) -> 
     )
     ranked = events.c.source.in_(stored_as) & events.c.lifecycle.is_not(None)
     aged = select(events.c.id, age.label("age")).where(ranked).subquery()
-    for batch in batches(
-        connection, source, events.c.id.in_(select(aged.c.id).where(aged.c.age <= _SAMPLE_ROWS))
-    ):
+    newest = select(aged.c.id).where(aged.c.age <= _SAMPLE_ROWS).scalar_subquery()
+    for batch in batches(connection, source, one_of(events.c.id, newest)):
         yield from batch
 
 

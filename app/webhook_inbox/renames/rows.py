@@ -7,10 +7,9 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Connection,
-    Exists,
+    ScalarSelect,
     and_,
     delete,
-    exists,
     literal,
     select,
     update,
@@ -31,11 +30,24 @@ _SAVE_HEADS = _INSERT_HEADS.on_conflict_do_update(
 )
 
 
-def has_counterpart(column: Column[Any], name: str, key: Iterable[Column[Any]] = ()) -> Exists:
+def lookup(column: Any, *conditions: ColumnElement[bool]) -> ScalarSelect[Any]:
+    """The column of a row that matches the outer statement's, or NULL.
+
+    Unlike EXISTS or IN, it is never made into a join. PostgreSQL's statistics know nothing of a new name,
+    and the join that it then picks takes the square of the rows.
+    """
+    return select(column).where(*conditions).correlate_except(column.table).limit(1).scalar_subquery()
+
+
+def has_counterpart(column: Column[Any], name: str, key: Iterable[Column[Any]] = ()) -> ColumnElement[bool]:
     """Whether a row has the same key, which is the primary key by default, but `name` in this column."""
-    other = column.table.alias()
-    same = [other.c[each.name] == each for each in key or column.table.primary_key if each is not column]
-    return exists().where(other.c[column.name] == name, *same).correlate(column.table)
+    other = column.table.alias().c
+    same = [other[each.name] == each for each in key or column.table.primary_key if each is not column]
+    return lookup(other[column.name], other[column.name] == name, *same).is_not(None)
+
+
+def source_of(event: Column[int]) -> ScalarSelect[str]:
+    return lookup(events.c.source, events.c.id == event)
 
 
 def rename(
@@ -59,11 +71,10 @@ def copy_pause(connection: Connection, old: str, new: str) -> None:
 
 def keep_webhook_ids(connection: Connection, *conditions: ColumnElement[bool]) -> None:
     """A forward's `webhook-id` is made from its source's and destination's names, and must not change."""
-    source = select(events.c.source).where(events.c.id == forwards.c.event).scalar_subquery()
     connection.execute(
         update(forwards)
         .where(forwards.c.first_names.is_(None), *conditions)
-        .values(first_names=source + "\n" + forwards.c.destination)
+        .values(first_names=source_of(forwards.c.event) + "\n" + forwards.c.destination)
     )
 
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, delete, func, select, update
 
 from webhook_inbox.config.file import Config
 from webhook_inbox.renames import rows
 from webhook_inbox.renames.record import Rename
+from webhook_inbox.storage.sql import in_ids, integers, one_of
 from webhook_inbox.storage.tables import (
     REPLACEABLE,
     Reason,
@@ -38,19 +39,18 @@ def move_events(connection: Connection, old: str, new: str, which: ColumnElement
     """Meanwhile web processes store under either name, so an event may be there under both."""
     theirs = (events.c.source == old) & which
     # The copy that hasn't run is the duplicate. A held copy may be forged, so it never displaces another.
-    other = events.alias()
-    is_trusted = other.c.reason.is_(None) | other.c.reason.not_in(REPLACEABLE)
-    has_copy = exists().where(other.c.event_id == events.c.event_id, other.c.source == new, is_trusted)
-    _drop_unprocessed(connection, theirs & has_copy)
-    their_ids = select(events.c.event_id).where(theirs).correlate(None)
-    _drop_unprocessed(connection, (events.c.source == new) & events.c.event_id.in_(their_ids))
+    other = events.alias().c
+    is_trusted = other.reason.is_(None) | other.reason.not_in(REPLACEABLE)
+    copy = rows.lookup(other.id, other.event_id == events.c.event_id, other.source == new, is_trusted)
+    _drop_unprocessed(connection, theirs & copy.is_not(None))
+    their_ids = select(events.c.event_id).where(theirs).correlate(None).scalar_subquery()
+    _drop_unprocessed(connection, (events.c.source == new) & one_of(events.c.event_id, their_ids))
     # One that has run under both names keeps both receipts.
     theirs &= ~rows.has_counterpart(events.c.source, new, _EVENT_KEY)
-    ids = select(events.c.id).where(theirs).correlate(None)
-    rows.keep_webhook_ids(connection, forwards.c.event.in_(ids))
-    connection.execute(
-        update(outbox).where(outbox.c.channel == old, outbox.c.event.in_(ids)).values(channel=new)
-    )
+    ids = select(events.c.id).where(theirs).correlate(None).scalar_subquery()
+    rows.keep_webhook_ids(connection, one_of(forwards.c.event, ids))
+    queued = update(outbox).where(outbox.c.destination == "", one_of(outbox.c.event, ids))
+    connection.execute(queued.values(channel=new))
     connection.execute(update(events).where(theirs).values(source=new))
 
 
@@ -58,17 +58,14 @@ def _drop_unprocessed(connection: Connection, which: ColumnElement[bool]) -> Non
     dropped = delete(events).where(which, events.c.processed_at.is_(None)).returning(events.c.id)
     if ids := connection.scalars(dropped).all():
         for table in (outbox, attempts, actions):
-            connection.execute(delete(table).where(table.c.event.in_(ids)))
+            connection.execute(delete(table).where(in_ids(table.c.event, integers(ids))))
 
 
 def move_fingerprints(connection: Connection, old: str, new: str) -> None:
     """Signed content that came under two IDs, one at each name, makes a twin of the one that hasn't run."""
-    ours, theirs = fingerprints.alias(), fingerprints.alias()
-    twins = (
-        select(theirs.c.event_id, ours.c.event_id)
-        .join_from(theirs, ours, ours.c.fingerprint == theirs.c.fingerprint)
-        .where(ours.c.source == new, theirs.c.source == old, ours.c.event_id != theirs.c.event_id)
-    )
+    ours, theirs = fingerprints.alias().c, fingerprints.c
+    our_id = rows.lookup(ours.event_id, ours.fingerprint == theirs.fingerprint, ours.source == new)
+    twins = select(theirs.event_id, our_id).where(theirs.source == old, theirs.event_id != our_id)
     either = events.c.source.in_([old, new])
     for at_old, at_new in connection.execute(twins).all():
         # The old name's first, since a worker may be running the other.

@@ -49,7 +49,7 @@ def test_a_sound_deployment_passes(local, redis, monkeypatch):
     monkeypatch.setenv("REDIS_URL", redis.url)
     results = {name: line.partition(":")[0] for name, line in checked(site).items()}
     passing = ["configuration", "secrets", "handlers", "keys of pay", "database", "migrations"]
-    passing += ["storing", "autogenerate", "broker"]
+    passing += ["storing", "autogenerate", "names", "broker"]
     assert results == dict.fromkeys(passing, "pass") | {"clock": "skip" if site.is_sqlite else "pass"}
 
     redis.crash()

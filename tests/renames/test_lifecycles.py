@@ -126,16 +126,20 @@ def test_marks_and_states_outlive_bodies_and_receipts(local, pruned, before):
     assert (ran(site, "fulfil"), ran(site, "notify")) == (["paid"], ["paid", "settled"])
 
 
-def test_marks_with_no_body_to_read_a_new_id_from_are_reported(local, logged):
-    site = paid_site(local, lifecycle())
+def test_a_new_resource_is_refused_while_a_mark_has_no_body_to_read_its_id_from(local):
+    site, changed = (
+        paid_site(local, lifecycle()),
+        PAY + lifecycle("order", BY_ORDER, renamed_from="order") + HANDLERS,
+    )
     site.sql("DELETE FROM webhook_deliveries")
     assert "different `resource`" in refusal(site, PAY + lifecycle("order", BY_ORDER) + HANDLERS)
+    assert "1 of the `first` marks" in refusal(site, changed)
     site.restart(PAY + lifecycle() + HANDLERS)
     play(site, "other", "paid", "r2", order="o2")
-    start(site, PAY + lifecycle("order", BY_ORDER, renamed_from="order") + HANDLERS)
-    assert [line["error"] for line in logged() if line["log"] == "error"] == [
-        "`first` marks of order with no body to read an ID in order from: 1"
-    ]
+    assert "1 of the `first` marks" in refusal(site, changed)
+    site.sql("DELETE FROM webhook_firsts WHERE resource_id = 'r1'")
+    start(site, changed)
+    assert site.sql("SELECT resource_id FROM webhook_firsts") == [("o2",)]
 
 
 def test_a_lifecycle_is_renamed_with_its_source(local):

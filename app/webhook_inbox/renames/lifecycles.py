@@ -54,8 +54,7 @@ class _Carrier:
         )
         # What can't be read again keeps its ID, unless those that can show that IDs are of another kind now.
         sample = rereading.sample(connection, source, [source.name])
-        changes = {e.has_new_id for e in sample if e.ranked and (e.old_lifecycle, e.lifecycle) == (old, new)}
-        self._keeps_ids = changes != {True}
+        self._keeps_ids = rereading.id_changes(sample, old, new) != {True}
 
     def carry(self, is_last: bool) -> None:
         connection, name = self._connection, self._source.name

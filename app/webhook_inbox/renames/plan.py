@@ -162,6 +162,8 @@ class Plan:
                     needs_rereading = not is_alike or key in self._current
                     self.renames.append(Rename("lifecycle", source, old, entry.name, needs_rereading))
                     carried.add((old, entry.name))
+                    if needs_rereading:
+                        self._refuse_to_lose_marks(entry, old)
         for old, new in sorted(takeovers - carried):
             entry = self._current["lifecycle", source, new]
             was = self._known.get(entry.key)
@@ -172,14 +174,34 @@ class Plan:
         for old, _ in carried:
             self._known.pop(("lifecycle", source, old), None)
 
+    def _refuse_to_lose_marks(self, entry: Entry, old: str) -> None:
+        """If resources get other IDs, a mark can follow only where a stored body gives the new one."""
+        changes = rereading.id_changes(self._sample(entry.source), old, entry.name)
+        was = self._known.get(_key(entry, old))
+        if changes != {True} and (changes or not was or was.target == entry.target):
+            return
+        if count := rereading.count_marks_without_bodies(
+            self._connection, self._stored_as(entry.source), old
+        ):
+            self.refusals.append(
+                f"{_table(entry)}: its resources get new IDs, and {count} of the `first` marks of {old!r} "
+                "have no stored body to read theirs from, so those could be fulfilled again. Keep the old "
+                "`resource`. If they will get no more events, delete their rows from webhook_firsts."
+            )
+
+    def _stored_as(self, source: str) -> list[str]:
+        return [source, *(r.old for r in self.renames if r.kind == "source" and r.new == source)]
+
+    def _sample(self, source: str) -> list[rereading.RereadEvent]:
+        return list(rereading.sample(self._connection, self._config.sources[source], self._stored_as(source)))
+
     def _takeovers(self, source: str) -> set[tuple[str, str]]:
         """Pairs of a lifecycle that ranked some events, and one that has them as other resources now."""
         names = {key[2] for key in [*self._current, *self._known] if key[:2] == ("lifecycle", source)}
         changed = {name for name in names if self._has_changed(("lifecycle", source, name))}
         if not changed:
             return set()
-        stored_as = [source, *(r.old for r in self.renames if r.kind == "source" and r.new == source)]
-        sample = list(rereading.sample(self._connection, self._config.sources[source], stored_as))
+        sample = self._sample(source)
         pairs = {
             (each.old_lifecycle, each.lifecycle)
             for each in sample

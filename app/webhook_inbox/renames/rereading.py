@@ -1,6 +1,6 @@
 """Reads ranked events again under today's lifecycles, to learn which resource each belongs to now."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -9,8 +9,9 @@ from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from webhook_inbox.providers.source import Source
 from webhook_inbox.ranks.lifecycle import RankedEvent, RankKey
+from webhook_inbox.renames.rows import lookup
 from webhook_inbox.storage.sql import in_ids, integers, one_of
-from webhook_inbox.storage.tables import SMALL_BODY, deliveries, events
+from webhook_inbox.storage.tables import SMALL_BODY, deliveries, events, firsts
 from webhook_inbox.text.documents import Malformed
 
 BATCH_ROWS = 1000
@@ -56,6 +57,21 @@ def sample(connection: Connection, source: Source, stored_as: Sequence[str]) -> 
     newest = select(aged.c.id).where(aged.c.age <= _SAMPLE_ROWS).scalar_subquery()
     for batch in batches(connection, source, one_of(events.c.id, newest)):
         yield from batch
+
+
+def id_changes(sampled: Iterable[RereadEvent], old: str, new: str) -> set[bool]:
+    """Whether the events that go from one lifecycle to the other get new resource IDs: none, some or all."""
+    return {e.has_new_id for e in sampled if e.ranked and (e.old_lifecycle, e.lifecycle) == (old, new)}
+
+
+def count_marks_without_bodies(connection: Connection, stored_as: Sequence[str], lifecycle: str) -> int:
+    body = lookup(
+        events.c.id,
+        *(events.c[name] == firsts.c[name] for name in ("resource_id", "source", "lifecycle")),
+        lookup(deliveries.c.id, deliveries.c.id == events.c.delivery_id).is_not(None),
+    )
+    theirs = firsts.c.source.in_(stored_as) & (firsts.c.lifecycle == lifecycle)
+    return connection.execute(select(func.count()).where(theirs, body.is_(None))).scalar_one()
 
 
 def batches(

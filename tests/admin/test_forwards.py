@@ -11,7 +11,8 @@ from tests.admin.promtool import promtool
 from tests.admin.shop import BEARER, check_answer, samples, words
 from tests.support.destination import FORWARD_SECRET, Destination
 from tests.support.site import PAY
-from webhook_inbox.forwarding.replies import redact_url
+from webhook_inbox.config.secrets import url_parts
+from webhook_inbox.text.scrubbing import Scrubber
 
 CONFIG = """
 [handlers.erp]
@@ -173,9 +174,9 @@ def test_a_destinations_pause_backlog_and_breaker_are_shown(console, erp):
     [
         ("https://a.example/", "see /docs", "see /docs"),
         ("https://a.example/in", "/in is not /invoices", "[redacted] is not /invoices"),
-        ("https://a.example/in/0123456789abcdef", r"\/in\/0123456789abcdef", r"\/in\/[redacted]"),
-        ("https://a.example?v=1&key=01234%2B6789abc", "v=1&amp;key=01234+6789abc", "v=1&amp;key=[redacted]"),
+        ("https://a.example/in/0123456789abcdef", r"\/in\/0123456789abcdef", "[redacted]"),
+        ("https://a.example?v=1&key=01234%2B6789abc", "v=1&amp;key=01234+6789abc", "[redacted]"),
     ],
 )
 def test_a_reply_does_not_repeat_its_destinations_url(url, reply, shown):
-    assert redact_url(reply, url) == shown
+    assert Scrubber(url_parts(url))(reply) == shown

@@ -1,6 +1,6 @@
 """Operators share a process with deliveries, and one event loop. This keeps them out of the way."""
 
-import os
+import pickle
 import subprocess
 import sys
 import threading
@@ -18,11 +18,10 @@ from webhook_inbox.config.file import Config
 from webhook_inbox.inbox import Inbox
 from webhook_inbox.operations import events
 from webhook_inbox.operations.events import Record
+from webhook_inbox.operations.payloads import LARGEST_BODY as LARGEST_BODY
 from webhook_inbox.storage.database import Database
 from webhook_inbox.storage.sqlite import SQLite
 
-# Parsing can't be interrupted, so a larger body is never parsed in this process.
-LARGEST_BODY = 256_000
 AT_ONCE = 2
 _WAIT_SECONDS = 10
 # About a millisecond of SQLite's work.
@@ -87,14 +86,15 @@ def show(row: int) -> Record:
     record = events.show(inbox, row, largest=LARGEST_BODY)
     if "payload" in record:
         return record
-    environ = os.environ | {"INBOX_CONFIG": str(inbox.environment.config_path)}
-    url = inbox.database.engine.url.render_as_string(hide_password=False)
-    command = [sys.executable, "-P", "-m", "webhook_inbox.admin.large_payload", str(row)]
+    record = events.show(inbox, row, reveal=True, largest=0)
+    config = inbox.config_without_secrets
+    source = config.sources.get(record["source"])
+    setup = source and (source.name, source.settings, source.profile)
+    task = pickle.dumps((setup, config.secrets, record, events.body_of(inbox.database, row)))
+    command = [sys.executable, "-P", "-m", "webhook_inbox.admin.large_payload"]
     try:
-        done = subprocess.run(
-            command, input=url.encode(), env=environ, capture_output=True, timeout=60, check=True
-        )
+        done = subprocess.run(command, input=task, capture_output=True, timeout=60, check=True)
     except (subprocess.SubprocessError, OSError):
         raise ServiceUnavailable("the payload could not be read here; try `webhook-inbox show`") from None
-    payload, _, raw_payload = done.stdout.partition(b"\n")
-    return record | {"payload": RawJSON(payload.decode()), "raw_payload": RawJSON(raw_payload.decode())}
+    shown: Record = pickle.loads(done.stdout)
+    return shown | {name: RawJSON(shown[name]) for name in ("payload", "raw_payload")}

@@ -1,22 +1,27 @@
-"""A program that prints an event's redacted `payload` and `raw_payload` as JSON, a line each.
+"""A program that redacts an event whose body is too large for the web process to parse.
 
-It takes the event's row as its argument, and the database's URL on standard input.
+All that it needs comes pickled from that process, so both follow one configuration whatever inbox.toml
+says by now. It answers with the pickled record, whose `payload` and `raw_payload` are JSON text.
 """
 
 import os
+import pickle
 import sys
-from dataclasses import replace
 
-from webhook_inbox.config.environment import Environment
-from webhook_inbox.inbox import Inbox
-from webhook_inbox.integrations.application import Application
 from webhook_inbox.operations import events
+from webhook_inbox.operations.payloads import Body
+from webhook_inbox.providers.keys import Key
+from webhook_inbox.providers.source import Source
 from webhook_inbox.text.documents import dump_json
 
 if __name__ == "__main__":
     os.nice(10)
-    inbox = Inbox(replace(Environment.read(), database=sys.stdin.read()))
-    # The user's application is slow to load, may print, and would only tell us that URL.
-    inbox.application = Application()
-    event = events.show(inbox, int(sys.argv[1]))
-    print(dump_json(event["payload"]), dump_json(event["raw_payload"]), sep="\n", end="")
+    setup, secrets, record, content = pickle.load(sys.stdin.buffer)
+    source = None
+    if setup:
+        name, settings, profile = setup
+        source = Source(name, settings, profile, [Key(key.id, key.expires) for key in settings.keys])
+    size = None if content is None else len(content)
+    record = events.with_body(record, Body(source, secrets, record["headers"], size, content))
+    record |= {field: dump_json(record[field]) for field in ("payload", "raw_payload")}
+    pickle.dump(record, sys.stdout.buffer)

@@ -4,6 +4,7 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from webhook_inbox.config.errors import ConfigError, explain
 from webhook_inbox.config.handlers import HandlerSettings
 from webhook_inbox.config.retention import Retention
 from webhook_inbox.config.risk_exceptions import RiskException
+from webhook_inbox.config.secrets import configured_secrets
 from webhook_inbox.config.sources import build_sources
 from webhook_inbox.config.tuning import Retry, Worker
 from webhook_inbox.providers.profile import Profile
@@ -47,6 +49,13 @@ class Config:
     folder: Path
     settings: Settings
     sources: dict[str, Source]
+
+    @cached_property
+    def secrets(self) -> frozenset[str]:
+        """To be kept out of errors, replies and pages."""
+        return configured_secrets(
+            self.sources.values(), self.settings.handlers.values(), self.settings.alerts
+        )
 
 
 def load_config(path: Path, *, secrets: bool = True) -> Config:

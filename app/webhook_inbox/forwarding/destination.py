@@ -7,18 +7,21 @@ from webhook_inbox.config.environment import read_secret
 from webhook_inbox.config.errors import ConfigError
 from webhook_inbox.config.file import Config
 from webhook_inbox.config.handlers import HandlerSettings
+from webhook_inbox.config.secrets import url_parts
 from webhook_inbox.forwarding.forward import Forward, Original
 from webhook_inbox.forwarding.signing import Signing
-from webhook_inbox.providers.source import Source
 from webhook_inbox.text.documents import dump_json
+from webhook_inbox.text.scrubbing import Scrubber
 
 
 class Destination:
-    def __init__(self, name: str, settings: HandlerSettings, sources: dict[str, Source]) -> None:
+    def __init__(self, name: str, settings: HandlerSettings, config: Config) -> None:
         """Raises ConfigError."""
         self.settings = settings
-        self._sources = sources
+        self._sources = config.sources
         self.url = str(settings.forward)
+        # A 404 often repeats the URL, and a 401 a header. The payload's values are hidden when it is shown.
+        self.scrub_reply = Scrubber([*config.secrets, *url_parts(self.url)]).known_values
         self._signing = Signing(f"handlers.{name}.secret_env", settings.secret_env)
         self._headers = {}
         for header, value in settings.headers.items():
@@ -61,7 +64,7 @@ class Destination:
 def load_destinations(config: Config) -> dict[str, Destination]:
     """Those that are services, and not functions. Raises ConfigError."""
     return {
-        name: Destination(name, settings, config.sources)
+        name: Destination(name, settings, config)
         for name, settings in config.settings.destinations.items()
         if settings.forward
     }

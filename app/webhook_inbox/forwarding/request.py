@@ -9,7 +9,6 @@ import aiohttp
 from yarl import URL
 
 from webhook_inbox.forwarding.forward import AttemptResult
-from webhook_inbox.forwarding.replies import redact_url
 from webhook_inbox.text.safety import storable
 
 MAX_EXCERPT_BYTES = 1000
@@ -42,7 +41,7 @@ async def post(
             result.status = reply.status
             result.retry_after = _seconds(reply.headers.get("retry-after", ""))
             excerpt = (await reply.content.read(MAX_EXCERPT_BYTES)).decode(errors="replace")
-            result.reply = storable(redact_url(excerpt, url))
+            result.reply = storable(excerpt)
     except TimeoutError:
         result.error = f"Timeout: no answer within {timeout:g} s"
     except (aiohttp.ClientError, OSError, ValueError) as error:

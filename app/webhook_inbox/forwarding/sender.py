@@ -191,7 +191,9 @@ class Sender:
         if time.monotonic() > claimed.start_by:
             return None
         headers |= service.headers(claimed.forward, body)
-        return await request.post(self._session, service.url, body, headers, service.settings.timeout)
+        result = await request.post(self._session, service.url, body, headers, service.settings.timeout)
+        result.reply = result.reply and service.scrub_reply(result.reply)
+        return result
 
     async def _record(self, name: str) -> None:
         """One transaction at a time for each destination. Results gather while it waits for its turn."""

@@ -20,6 +20,7 @@ from sqlalchemy import (
     func,
     literal_column,
     select,
+    update,
 )
 
 from webhook_inbox.storage.sql import NOW, in_ids, integers
@@ -39,6 +40,14 @@ _ITS_EVENTS = in_ids(events.c.delivery_id, _IDS)
 _BODIES = select(deliveries.c.id).where(in_ids(deliveries.c.id, _IDS))
 # Their tracebacks and replies may quote the payload, so attempts go with the body.
 _WITH_BODY = (attempts, forward_attempts)
+# So may the last error of an event or a forward that was discarded.
+_FORGET_ERRORS = [
+    update(table).where(its, table.c.last_error.is_not(None)).values(last_error=None)
+    for table, its in (
+        (events, _ITS_EVENTS),
+        (forwards, forwards.c.event.in_(select(events.c.id).where(_ITS_EVENTS))),
+    )
+]
 _WITH_RECEIPT = (forwards, actions)
 # Where no time is signed, only the receipt stops a captured delivery from being sent again.
 _MAY_BE_FORGOTTEN = events.c.freshness != "unsigned"
@@ -99,6 +108,9 @@ def remove(connection: Connection, ids: Sequence[int], *, receipts: bool, dry_ru
 
     # Both stages take the body, so that none is ever left without its receipts.
     taken = Counter(attempts=take_details(_WITH_BODY), bodies=take(deliveries, in_ids(deliveries.c.id, _IDS)))
+    if not dry_run:
+        for statement in _FORGET_ERRORS:
+            connection.execute(statement, listed)
     if not receipts:
         return taken
     more = Counter(

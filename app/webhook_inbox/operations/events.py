@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import Connection, Table, literal, select
 
 from webhook_inbox.inbox import Inbox
-from webhook_inbox.operations import forwards
+from webhook_inbox.operations import forwards, stored_errors
 from webhook_inbox.operations.errors import NotFound
-from webhook_inbox.operations.payloads import Bodies
+from webhook_inbox.operations.payloads import Bodies, Body
 from webhook_inbox.storage.database import Database
 from webhook_inbox.storage.sql import in_ids, integers
 from webhook_inbox.storage.tables import Status, actions, attempts, deliveries, events, outbox
@@ -25,7 +25,7 @@ RECEIPT = (
 
 
 def receipts(database: Database, ids: Sequence[int]) -> list[Record]:
-    """In the order of `ids`."""
+    """In the order of `ids`, with their errors as stored."""
     if not ids:
         return []
     with database.connect() as connection:
@@ -57,20 +57,29 @@ def in_full(
     with inbox.database.connect() as connection:
         tried, done_to = _by_event(connection, attempts, ids), _by_event(connection, actions, ids)
         is_waiting = (outbox.c.event == events.c.id) & (outbox.c.destination == "")
-        query = select(events.c.id, events.c.delivery_id, outbox.c.due_at).outerjoin(outbox, is_waiting)
+        query = select(events.c.id, events.c.delivery_id, events.c.last_error, outbox.c.due_at)
+        query = query.outerjoin(outbox, is_waiting)
         stored = {row.id: row for row in connection.execute(query.where(in_ids(events.c.id, integers(ids))))}
     sent = forwards.of_events(inbox.database, ids)
     bodies = Bodies(inbox, {row.delivery_id for row in stored.values()}, largest)
     for receipt in page:
         if row := stored.get(receipt["id"]):
-            yield {
+            record = {
                 **receipt,
+                "last_error": row.last_error,
                 "next_attempt_at": row.due_at if receipt["status"] == Status.FAILED else None,
                 "attempts": tried[row.id],
                 "forwards": sent[row.id],
                 "actions": done_to[row.id],
-                **bodies.read(row.delivery_id, receipt["source"]).shown(receipt["position"], reveal),
             }
+            yield with_body(record, bodies.read(row.delivery_id, receipt["source"]), reveal)
+
+
+def with_body(record: Record, body: Body, reveal: bool = False) -> Record:
+    """Adds the headers and the payload, and hides in errors and replies what is hidden in those."""
+    if not reveal and stored_errors.has_text(record):
+        stored_errors.scrub(record, body.scrubber(record["position"]))
+    return record | body.shown(record["position"], reveal)
 
 
 def body_of(database: Database, event: int) -> bytes | None:

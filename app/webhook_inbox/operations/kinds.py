@@ -6,7 +6,7 @@ from typing import Literal
 from sqlalchemy import ColumnElement
 
 from webhook_inbox.inbox import Inbox
-from webhook_inbox.operations import actions, events, forwards
+from webhook_inbox.operations import actions, events, forwards, stored_errors
 from webhook_inbox.operations.events import Record
 from webhook_inbox.operations.selection import ForwardSelection, Selection
 from webhook_inbox.storage.database import Database
@@ -15,9 +15,8 @@ Verb = Literal["replay", "discard"]
 
 
 def read(inbox: Inbox, selection: Selection, ids: Sequence[int]) -> list[Record]:
-    if isinstance(selection, ForwardSelection):
-        return forwards.records(inbox.database, ids)
-    return events.receipts(inbox.database, ids)
+    as_stored = forwards.records if isinstance(selection, ForwardSelection) else events.receipts
+    return stored_errors.scrub_list(inbox, as_stored(inbox.database, ids))
 
 
 def eligible(selection: Selection, verb: Verb) -> ColumnElement[bool]:

@@ -10,7 +10,7 @@ from itertools import islice
 from sqlalchemy import select
 
 from webhook_inbox.inbox import Inbox
-from webhook_inbox.operations import kinds, scan
+from webhook_inbox.operations import kinds, scan, stored_errors
 from webhook_inbox.operations.events import Record, receipts
 from webhook_inbox.operations.payloads import containing
 from webhook_inbox.operations.selection import Selection, newest_id
@@ -127,7 +127,7 @@ def follow(inbox: Inbox, selection: Selection, backlog: int) -> Iterator[list[Re
             new = receipts(database, [event for event in ids if event not in given])
             if ready := [event for event in new if _is_settled(event)]:
                 given.update(event["id"] for event in ready)
-                yield ready
+                yield stored_errors.scrub_list(inbox, ready)
         while len(marks) > 1 and marks[-1][0] - marks[1][0] > scan.DISORDER.total_seconds():
             marks.popleft()
         given = {event for event in given if event > marks[0][1]}

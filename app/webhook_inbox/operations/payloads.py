@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -12,15 +12,21 @@ from sqlalchemy import ColumnElement, LargeBinary, case, false, func, literal, o
 
 from webhook_inbox.inbox import Inbox
 from webhook_inbox.operations.substrings import position
+from webhook_inbox.providers.headers import is_worth_keeping
 from webhook_inbox.providers.source import Source
 from webhook_inbox.storage.sql import in_ids, integers
 from webhook_inbox.storage.tables import deliveries, events
 from webhook_inbox.text.documents import Malformed, dump_json
+from webhook_inbox.text.scrubbing import REDACTED, Scrubber
 
+# Parsing can't be interrupted, so the web process never parses a larger body, and nor does a list of errors.
+LARGEST_BODY = 256_000
 _SMALL = 16_384
 _FETCHED = 250
 _SIZE = func.length(deliveries.c.body)
 _IS_COMPRESSED = position(deliveries.c.headers, '"content-encoding"') > 0
+# How an error starts when that is an exception's class, or our own words.
+_KIND_OF_ERROR = re.compile(r"HTTP \d{3}\b|(\w+\.)*[A-Z]\w*(Error|Exception|Violation)\b|Timeout(?=:)")
 
 
 def _exceeds(largest: int | None) -> ColumnElement[bool]:
@@ -49,14 +55,17 @@ class Bodies:
                 body = connection.scalar(select(deliveries.c.body).filter_by(id=delivery_id))
             # It may have been pruned just now.
             size = None if body is None else size
-        settings = self._inbox.config_without_secrets.sources.get(source)
-        return Body(settings, headers and msgspec.json.decode(headers), size, None if is_large else body)
+        config, headers = self._inbox.config_without_secrets, headers and msgspec.json.decode(headers)
+        return Body(config.sources.get(source), config.secrets, headers, size, None if is_large else body)
 
 
 class Body:
     """One delivery, parsed once for all its events. It has no size once pruned, and no bytes if unread."""
 
-    def __init__(self, source: Source | None, headers: Any, size: int | None, body: Any) -> None:
+    def __init__(
+        self, source: Source | None, secrets: frozenset[str], headers: Any, size: int | None, body: Any
+    ) -> None:
+        self._secrets = secrets
         self._source, self._headers, self._size, self._bytes = source, headers, size, body
         self._payloads: list[Any] = []
         if body is not None and source:
@@ -65,18 +74,40 @@ class Body:
 
     def shown(self, index: int | None, reveal: bool = False) -> dict[str, Any]:
         shown = {"pruned": self._size is None, "body_bytes": self._size, "headers": self._headers}
+        if self._headers and not reveal:
+            # An earlier version may have stored more of them.
+            shown["headers"] = {name: text for name, text in self._headers.items() if is_worth_keeping(name)}
         if self._size is not None and self._bytes is None:
             return shown
         # Without the source's settings, there is no knowing which fields to hide.
         if self._source is None or (index or 0) >= len(self._payloads):
             return shown | {"payload": None, "raw_payload": None}
         payload = self._payloads[index or 0]
-        visible = payload if reveal else self._source.redact(payload)
+        visible = payload
+        if not reveal:
+            shown["headers"], visible = self._source.redact.shown([shown["headers"], payload], self._secrets)
         text = None
         if index is None and visible == payload:
             with suppress(UnicodeDecodeError):
                 text = bytes(self._bytes).decode()
         return shown | {"payload": visible, "raw_payload": dump_json(visible) if text is None else text}
+
+    def scrubber(self, index: int | None) -> Callable[[str], str]:
+        """For the event's errors and replies."""
+        if self._source and (index or 0) < len(self._payloads):
+            return self._source.redact.scrubber(self._payloads, index, self._headers, self._secrets)
+        if self._source and (self._bytes is not None or not self._source.redact.hides_anything):
+            # Nothing is to be hidden, or the body is unreadable and so reached no handler.
+            return Scrubber(self._secrets)
+        return _kind_alone
+
+
+def _kind_alone(text: str) -> str:
+    """What is safe to show of an error without knowing which values to hide."""
+    kind = _KIND_OF_ERROR.match(text)
+    if kind is None:
+        return REDACTED
+    return text if kind[0] == text else f"{kind[0]}: {REDACTED}"
 
 
 def containing(

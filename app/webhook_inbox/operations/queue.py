@@ -1,5 +1,6 @@
 """The events and forwards that wait for an operator, grouped by cause, and acting on many at once."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,7 +53,7 @@ def _grouped(inbox: Inbox, parts: Sequence[Selection], owner: Column[str]) -> li
         {
             owner.name: name,
             "status": part.status,
-            "cause": cause,
+            "cause": _shown(cause, examples[group.newest_id]),
             "count": round(group.count),
             "is_estimate": group.is_estimate,
             "first_at": group.earliest,
@@ -62,6 +63,15 @@ def _grouped(inbox: Inbox, parts: Sequence[Selection], owner: Column[str]) -> li
         for part, (name, cause), group in found
         if group.newest_id in examples
     ]
+
+
+def _shown(cause: str, example: Record) -> str:
+    """A cause stored before `redact` named a value in it is shown as a reference to its example."""
+    error = example["last_error"]
+    if error is None or error.startswith(cause) or cause == example.get("reason"):
+        return cause
+    start = re.split("[:\n]", error[:100])[0]
+    return f"{start} (like #{example['id']})"
 
 
 def size(database: Database, most: int) -> int:

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, Row, select
 
 from webhook_inbox.inbox import Inbox
+from webhook_inbox.operations import stored_errors
 from webhook_inbox.operations.errors import NotFound
 from webhook_inbox.operations.events import RECEIPT, Record, as_receipt
 from webhook_inbox.ranks.lifecycle import Lifecycle, RankKey
@@ -32,6 +33,7 @@ def resource(inbox: Inbox, source: str, resource_id: str, limit: int = 1000) -> 
     configured = inbox.config_without_secrets.sources.get(source)
     lifecycles = configured.lifecycles if configured else {}
     _number_by_rank(history, lifecycles)
+    stored_errors.scrub_list(inbox, history)
     ranked = [
         {
             "lifecycle": head.lifecycle,

@@ -65,11 +65,18 @@ class Selection:
         if self.until:
             conditions.append(self.arrival < self.until)
         if self.cause is not None:
-            conditions.append(self.held_for == storable(self.cause))
+            conditions.append(self.held_for == self._stored_cause(self.cause))
         if self.any_id is not None:
             wanted = storable(self.any_id)
             conditions.append((events.c.event_id == wanted) | (events.c.resource_id == wanted))
         return and_(true(), *conditions)
+
+    def _stored_cause(self, cause: str) -> Any:
+        """The queue writes a cause that it can't show in full as `… (like #ID)`."""
+        if like := re.search(r" \(like #([0-9]{1,18})\)$", cause):
+            example = select(self.held_for).where(self.table.c.id == int(like[1]))
+            return example.correlate(None).scalar_subquery()
+        return storable(cause)
 
     def in_order(self, *columns: ColumnElement[Any], oldest_first: bool = True) -> Select[*tuple[Any, ...]]:
         """Selects the chosen rows' IDs, and these columns, by ID."""

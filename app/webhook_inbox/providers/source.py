@@ -1,15 +1,14 @@
 """A configured endpoint: it proves a delivery authentic and fresh, and only then reads its events."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import Any
 
 from webhook_inbox.providers import content
 from webhook_inbox.providers.delivery import Delivery, Item, RefusalReason, Refused, Reply, Verified
 from webhook_inbox.providers.fields import FieldReader, header_text
+from webhook_inbox.providers.headers import is_worth_keeping
 from webhook_inbox.providers.keys import Key
 from webhook_inbox.providers.profile import Profile
 from webhook_inbox.providers.redaction import Redactor
@@ -100,7 +99,7 @@ class Source:
             {
                 name: value
                 for name, value in delivery.headers.items()
-                if _is_worth_keeping(name) and name not in self._signature_headers
+                if is_worth_keeping(name) and name not in self._signature_headers
             },
             [],
             proof.handshake,
@@ -207,14 +206,3 @@ class Source:
 
 def _sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
-
-
-_NOT_KEPT = re.compile(
-    r"auth|cookie|sig|token|secret|hmac|password|credential|api-?key|jwt|assertion"
-    r"|^(accept.*|connection|content-length|expect|host|transfer-encoding)$"
-)
-
-
-@lru_cache(512)
-def _is_worth_keeping(header: str) -> bool:
-    return not _NOT_KEPT.search(header)

@@ -9,13 +9,13 @@ from functools import cached_property, partial
 from typing import Any
 
 from webhook_inbox.config.file import Config
-from webhook_inbox.config.handlers import HandlerSettings
 from webhook_inbox.forwarding.forward import AttemptResult, Original
 from webhook_inbox.forwarding.records import ClaimedForward
 from webhook_inbox.integrations.application import Application
 from webhook_inbox.text.documents import copy_json
+from webhook_inbox.text.scrubbing import Scrubber
 from webhook_inbox.worker.event import Decision, Event, GiveUp, RetryLater
-from webhook_inbox.worker.failures import describe_failure
+from webhook_inbox.worker.failures import describe_failure, scrubber_for
 from webhook_inbox.worker.handlers import load_handlers
 from webhook_inbox.worker.threads import Call, LoopCall, LoopThread, ThreadCall
 
@@ -27,8 +27,10 @@ _GRACE_SECONDS = 5
 
 class AfterCommitHandler:
     def __init__(
-        self, name: str, settings: HandlerSettings, function: Callable[[Event], Any], application: Application
+        self, name: str, config: Config, function: Callable[[Event], Any], application: Application
     ) -> None:
+        settings = config.settings.handlers[name]
+        self._config = config
         self._name = name
         self._timeout = settings.timeout
         self._function = function
@@ -52,7 +54,8 @@ class AfterCommitHandler:
             return None
         self._running += 1
         try:
-            return await self._await_result(self._start(_event(claimed, original)), claimed.start_by)
+            call = self._start(_event(claimed, original))
+            return await self._await_result(call, claimed, original)
         finally:
             self._running -= 1
 
@@ -69,23 +72,33 @@ class AfterCommitHandler:
             else ThreadCall(function, context)
         )
 
-    async def _await_result(self, call: Call, start_by: float) -> AttemptResult | None:
+    async def _await_result(
+        self, call: Call, claimed: ClaimedForward, original: Original
+    ) -> AttemptResult | None:
         ended = asyncio.wrap_future(call.future)
-        await asyncio.wait([ended], timeout=min(self._timeout, start_by - time.monotonic()))
+        await asyncio.wait([ended], timeout=min(self._timeout, claimed.start_by - time.monotonic()))
         if call.future.cancel():
             return None
         if not call.future.done():
             await asyncio.wait([ended], timeout=call.started_at + self._timeout - time.monotonic())
         seconds = time.monotonic() - call.started_at
-        if not call.future.done():
-            result = await self._stop_overrun(call, ended)
+        if call.future.done():
+            error, stack = call.future.result(), None
         else:
-            error = call.future.result()
-            result = AttemptResult() if error is None else _failure(error)
+            error = TimeoutError(f"{self._name} ran past its time limit of {self._timeout:g} s")
+            stack = await self._stop_overrun(call, ended)
+        result = (
+            AttemptResult() if error is None else _failure(error, self._scrubber(claimed, original), stack)
+        )
         result.seconds = seconds
         return result
 
-    async def _stop_overrun(self, call: Call, ended: asyncio.Future[Any]) -> AttemptResult:
+    def _scrubber(self, claimed: ClaimedForward, original: Original) -> Scrubber:
+        source = self._config.sources[claimed.forward.source]
+        return scrubber_for(source, original, claimed.forward.position, self._config.secrets)
+
+    async def _stop_overrun(self, call: Call, ended: asyncio.Future[Any]) -> traceback.StackSummary | None:
+        """Returns where the call was."""
         stack = call.stack()
         call.interrupt()
         await asyncio.wait([ended], timeout=_UNWIND_SECONDS)
@@ -95,7 +108,7 @@ class AfterCommitHandler:
         elif interruption := call.future.result():
             # Unlike its thread's stack, this shows where a coroutine was waiting.
             stack = traceback.extract_tb(interruption.__traceback__)
-        return _failure(TimeoutError(f"{self._name} ran past its time limit of {self._timeout:g} s"), stack)
+        return stack
 
 
 def load_after_commit_handlers(config: Config, application: Application) -> dict[str, AfterCommitHandler]:
@@ -104,9 +117,7 @@ def load_after_commit_handlers(config: Config, application: Application) -> dict
     loaded = {}
     for name, handler in found.items():
         if handler.settings.after_commit and (function := handler.function):
-            loaded[name] = AfterCommitHandler(
-                name, handler.settings, application.for_threads(function), application
-            )
+            loaded[name] = AfterCommitHandler(name, config, application.for_threads(function), application)
     return loaded
 
 
@@ -133,11 +144,11 @@ def _event(claimed: ClaimedForward, original: Original) -> Event:
     )
 
 
-def _failure(error: BaseException, stack: traceback.StackSummary | None = None) -> AttemptResult:
+def _failure(error: BaseException, scrub: Scrubber, stack: traceback.StackSummary | None) -> AttemptResult:
     # A TaskGroup wraps what its tasks raise.
     while isinstance(error, BaseExceptionGroup) and (decisions := error.subgroup(Decision)):
         error = decisions.exceptions[0]
-    summary, trace = describe_failure(error, stack)
+    summary, trace = describe_failure(error, scrub, stack)
     return AttemptResult(
         reply=trace,
         error=summary,

@@ -57,6 +57,8 @@ class Job(Struct, eq=False):
     crashes: int
     replay: bool
     force: bool
+    # The configuration's, to be kept out of its error.
+    secrets: frozenset[str]
     source: Source | None = None
     body: Body | None = None
     payload: Any = None
@@ -107,6 +109,7 @@ class Reader:
     def __init__(self, database: Database, config: Config, handlers: dict[str, list[Handler]]) -> None:
         self._database = database
         self._sources = config.sources
+        self._secrets = config.secrets
         self._max_crashes = config.settings.worker.max_crashes
         self._handlers = handlers
         # A batch's items span messages, and parsing it for each would cost the square of its size.
@@ -123,7 +126,7 @@ class Reader:
         for *columns, headers, small_body in found:
             event = StoredEvent(*columns)
             lane, failures, crashes, replay, force = claimed[event.id]
-            job = Job(event, lane, failures, crashes, replay, force)
+            job = Job(event, lane, failures, crashes, replay, force, self._secrets)
             if self._last_batch and self._last_batch[0] == event.delivery_id:
                 job.body = self._last_batch[1]
             elif headers is not None:

@@ -8,15 +8,16 @@ from msgspec import Struct, field
 from sqlalchemy import Connection, update
 
 from webhook_inbox.config.tuning import Retry
+from webhook_inbox.forwarding.forward import Original
 from webhook_inbox.storage import outbox
 from webhook_inbox.storage.sql import NOW, Writes, insert_json_rows, json_rows, rows
 from webhook_inbox.storage.tables import Lane, Reason, Status, attempts, events
 from webhook_inbox.telemetry import counters
 from webhook_inbox.telemetry.log import log_each
-from webhook_inbox.text.safety import storable
+from webhook_inbox.text.scrubbing import Scrubber
 from webhook_inbox.worker.calls import Callbacks
 from webhook_inbox.worker.event import GiveUp, RetryLater
-from webhook_inbox.worker.failures import MAX_ERROR, describe_failure
+from webhook_inbox.worker.failures import describe_failure, scrubber_for, summarize
 from webhook_inbox.worker.jobs import Job
 from webhook_inbox.worker.ranking import RankResult
 
@@ -54,13 +55,13 @@ class Result(Struct):
 
 
 def quarantined(job: Job, reason: Reason, explanation: str) -> Result:
-    return Result(job, Status.QUARANTINED, reason=reason, error=storable(explanation)[:MAX_ERROR])
+    return Result(job, Status.QUARANTINED, reason=reason, error=summarize(explanation, _scrubber(job)))
 
 
 def failed(job: Job, retry: Retry, error: BaseException, handler: str | None = None) -> Result:
     asked = error.after if isinstance(error, RetryLater) else None
     delay = None if isinstance(error, GiveUp) else retry.delay(job.failures + 1, asked)
-    summary, traceback = describe_failure(error)
+    summary, traceback = describe_failure(error, _scrubber(job))
     return Result(
         job,
         Status.DEAD if delay is None else Status.FAILED,
@@ -70,6 +71,13 @@ def failed(job: Job, retry: Retry, error: BaseException, handler: str | None = N
         traceback=traceback,
         retry_in=delay,
     )
+
+
+def _scrubber(job: Job) -> Scrubber:
+    if job.source is None or job.body is None or job.body.payloads is None:
+        return Scrubber(job.secrets)
+    original = Original(job.body.raw, job.body.headers, job.body.payloads)
+    return scrubber_for(job.source, original, job.event.position, job.secrets)
 
 
 def _update_events(*names: str) -> Any:

@@ -12,7 +12,7 @@ from webhook_inbox.admin import admin_limits, inputs
 from webhook_inbox.admin.admin_limits import inbox
 from webhook_inbox.admin.dashboard import timeline
 from webhook_inbox.config.errors import explain
-from webhook_inbox.operations import diagnosis, events, forwards, listing, queue, resources
+from webhook_inbox.operations import diagnosis, events, forwards, listing, queue, resources, stored_errors
 from webhook_inbox.operations.overview import overview as read_overview
 from webhook_inbox.operations.traffic import PERIODS
 from webhook_inbox.storage.tables import ForwardStatus, Status
@@ -65,9 +65,11 @@ def _listing(
 
 @blueprint.get(EVENT)
 def event(row: int) -> str:
-    if "payload" in request.args:
-        return render_template("event.html", event=admin_limits.show(row))
-    return render_template("event.html", event=events.show(inbox, row, largest=admin_limits.LARGEST_BODY))
+    record = events.show(inbox, row, largest=admin_limits.LARGEST_BODY)
+    # Errors can be shown in full only once the body has been read.
+    if "payload" not in record and ("payload" in request.args or stored_errors.has_text(record)):
+        record = admin_limits.show(row)
+    return render_template("event.html", event=record)
 
 
 @blueprint.get(f"{EVENT}/payload.json")

@@ -94,7 +94,7 @@ def test_a_discarded_events_error_expires_with_its_body(site):
     site.send("e1", data={"raise": "KeyError"})
     site.settle()
     site.cli("discard", "e1")
-    let_pass(site, 45)
+    let_pass(site, 91)
     assert prune(site)["bodies"] == 1
     assert site.event("e1").last_error is None
 

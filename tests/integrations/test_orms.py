@@ -155,6 +155,7 @@ def test_a_callback_runs_after_djangos_lasting_connection_was_cut(tmp_path, data
         assert site.sql(f"SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE {theirs}")
         site.send("calls_back")
         assert site.wait_until(site.effects, 30) == [("calls_back", "processed at 2")]
+        assert attempts(site, "calls_back")[-1] == ("callback_failed", "ZeroDivisionError: division by zero")
 
 
 @pytest.mark.parametrize("backend", ["sqlite"])

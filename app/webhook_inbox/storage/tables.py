@@ -205,7 +205,7 @@ attempts = Table(
     metadata,
     Column("event", BigInteger, nullable=False),
     Column("at", Moment, nullable=False),
-    # The status it left the event in, or "interrupted".
+    # The status it left the event in, "interrupted" or "callback_failed".
     Column("result", Text, nullable=False),
     # The handlers that ran, or the one that failed.
     Column("handlers", Text),

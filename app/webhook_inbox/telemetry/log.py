@@ -36,13 +36,24 @@ def log_each(kind: str, entries: Iterable[dict[str, Any]]) -> None:
         if _output is not None:
             _output.write(_encode(head | fields) + b"\n")
         if (_output is None or logger.handlers) and logger.isEnabledFor(level := _level(kind, fields)):
-            logger.log(level, _encode(head | fields).decode(), extra={"kind": kind, "fields": fields})
+            line, extra = _encode(head | fields).decode(), {"kind": kind, "fields": fields}
+            _emit(logger.makeRecord(logger.name, level, __file__, 0, line, (), None, extra=extra))
+
+
+def _emit(record: logging.LogRecord) -> None:
+    if _output is None:
+        logger.handle(record)
+        return
+    for handler in logger.handlers:
+        # The console has the line already.
+        if type(handler) is not logging.StreamHandler and record.levelno >= handler.level:
+            handler.handle(record)
 
 
 def log_to_standard_output() -> None:
     """For the rest of this process and its forks, which from now on never wait for their output's reader.
 
-    The logger then gets the lines too only if it has been given a handler of its own. Our roles import the
+    The logger's own handlers still get the lines, but the root logger's don't. Our roles import the
     user's code, whose root logger is set up for its own processes, and would silence or repeat them.
     """
     global _output

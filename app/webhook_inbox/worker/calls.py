@@ -1,6 +1,6 @@
 """Calls one event's handlers, each within its time limit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import copy_context
 from functools import partial
 
@@ -10,7 +10,6 @@ from webhook_inbox.integrations.application import Application, Callback
 from webhook_inbox.storage.transactions.connection import WorkerConnection
 from webhook_inbox.storage.transactions.handling import HandlerTransaction
 from webhook_inbox.telemetry import tracing
-from webhook_inbox.telemetry.log import log
 from webhook_inbox.text.documents import copy_json
 from webhook_inbox.worker.event import Event
 from webhook_inbox.worker.handlers import Handler
@@ -49,7 +48,7 @@ class Caller:
                 except BaseException as error:
                     if self._watchdog.database_stalled or transaction.saw_outage or connection.is_lost:
                         raise DatabaseLost("the database failed while a handler ran") from error
-                    return Failure(handler, _overrun(handler, error) if self._watchdog.fired else error)
+                    return self._failure(handler, error)
         return callbacks
 
     def _call(self, handler: Handler, event: Event, transaction: HandlerTransaction) -> Sequence[Callback]:
@@ -63,20 +62,20 @@ class Caller:
             transaction.check()
         return callbacks
 
-    def call_back(self, job: Job, callbacks: Callbacks) -> None:
-        """Runs `on_commit` callbacks. The event is done by now, so a failure can't undo it."""
+    def call_back(self, callbacks: Callbacks) -> Iterator[Failure]:
+        """Runs `on_commit` callbacks, and yields those that fail."""
         for handler, callback in callbacks:
             try:
                 with self._application.context():
                     self._watchdog.call(handler.settings.timeout, partial(copy_context().run, callback))
             except BaseException as error:
-                cause = f"an on_commit callback of {handler.name} raised {type(error).__name__}"
-                log("error", role="worker", source=job.event.source, event_id=job.event.event_id, error=cause)
+                yield self._failure(handler, error)
 
-
-def _overrun(handler: Handler, error: BaseException) -> BaseException:
-    limit = f"{handler.name} ran past its time limit of {handler.settings.timeout:g} s"
-    return TimeoutError(limit).with_traceback(error.__traceback__)
+    def _failure(self, handler: Handler, error: BaseException) -> Failure:
+        if not self._watchdog.fired:
+            return Failure(handler, error)
+        limit = f"{handler.name} ran past its time limit of {handler.settings.timeout:g} s"
+        return Failure(handler, TimeoutError(limit).with_traceback(error.__traceback__))
 
 
 def _event(job: Job, rank: RankResult | None, *, is_last_use: bool) -> Event:

@@ -1,21 +1,24 @@
 """How each event of a transaction ended: written to its row, its attempts and the outbox, then reported."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from msgspec import Struct, field
 from sqlalchemy import Connection, update
+from sqlalchemy.exc import SQLAlchemyError
 
 from webhook_inbox.config.tuning import Retry
 from webhook_inbox.forwarding.forward import Original
 from webhook_inbox.storage import outbox
+from webhook_inbox.storage.database import Busy, Database
 from webhook_inbox.storage.sql import NOW, Writes, insert_json_rows, json_rows, rows
 from webhook_inbox.storage.tables import Lane, Reason, Status, attempts, events
 from webhook_inbox.telemetry import counters
-from webhook_inbox.telemetry.log import log_each
+from webhook_inbox.telemetry.log import log, log_each
 from webhook_inbox.text.scrubbing import Scrubber
-from webhook_inbox.worker.calls import Callbacks
+from webhook_inbox.worker.calls import Callbacks, Failure
 from webhook_inbox.worker.event import GiveUp, RetryLater
 from webhook_inbox.worker.failures import describe_failure, scrubber_for, summarize
 from webhook_inbox.worker.jobs import Job
@@ -111,6 +114,17 @@ def note_crashes(connection: Connection, crashed: Sequence[int]) -> None:
     connection.execute(
         _ADD_ATTEMPTS, rows([{"event": each, "result": "interrupted", "error": error} for each in crashed])
     )
+
+
+def note_failed_callback(database: Database, job: Job, failure: Failure) -> None:
+    """The event stays done, so this only shows an operator what went wrong after its commit."""
+    event, handler = job.event, failure.handler.name
+    cause = f"an on_commit callback of {handler} raised {type(failure.error).__name__}"
+    log("error", role="worker", source=event.source, event_id=event.event_id, error=cause)
+    summary, traceback = describe_failure(failure.error, _scrubber(job))
+    row = {"event": event.id, "result": "callback_failed", "handlers": handler}
+    with suppress(SQLAlchemyError, Busy), database.write_briefly() as connection:
+        connection.execute(_ADD_ATTEMPTS, rows([row | {"error": summary, "traceback": traceback}]))
 
 
 def _retry_row(result: Result) -> dict[str, Any]:

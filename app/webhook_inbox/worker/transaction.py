@@ -49,7 +49,8 @@ class TransactionRunner:
             done = self._record_failure(results.failed(jobs[0], self._settings.retry, error), token)
         results.report(done)
         for result in done:
-            self._caller.call_back(result.job, result.callbacks)
+            for failure in self._caller.call_back(result.callbacks) if result.callbacks else ():
+                results.note_failed_callback(self._database, result.job, failure)
         return done
 
     def is_outage(self, error: Exception) -> bool:

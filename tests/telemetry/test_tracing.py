@@ -90,7 +90,11 @@ def test_one_trace_runs_from_the_request_through_a_retry_to_the_handler(deploy, 
     }
     success = ["process processed", ["handler ship", ["book a courier"]]]
     assert traces == {
-        "retried": ["receive accepted", ["process HandlerFailed", ["handler ship LookupError"]], success],
+        "retried": [
+            "receive accepted",
+            ["process failed LookupError", ["handler ship LookupError"]],
+            success,
+        ],
         "plain": ["receive accepted", success],
         None: ["receive bad_signature"],
     }

@@ -101,7 +101,7 @@ def test_the_events_of_a_handler_that_stays_slow_are_spread_over_the_workers(loc
 def test_a_message_that_is_given_longer_keeps_its_claims(local, monkeypatch):
     monkeypatch.setattr(worker, "_MESSAGE_SECONDS", 600)
     due = "session.scalar(text('SELECT max(due_at) FROM webhook_outbox'))"
-    site = local(**acting(f"write(event, session, 'saw', str({due})); time.sleep(0.6)"))
+    site = local(**acting(f"write(event, session, 'saw', str({due})); time.sleep(0.8)"))
     send_each(site, "odd1", "odd2")
     site.worker.process(lease(site))
     [first, second] = site.sql("SELECT note FROM effects WHERE handler = 'saw' ORDER BY event_id")

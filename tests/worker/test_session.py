@@ -132,7 +132,7 @@ def test_a_handler_that_ends_the_transaction_fails(among_neighbours, ending):
     [
         "session.commit()",
         "session.commit(); session.execute(text('SELECT 1'))",
-        "with session.get_bind().connect() as other: other.execute(text('SELECT 1'))",
+        "with session.get_bind().engine.connect() as other: other.execute(text('SELECT 1'))",
         "with session: session.execute(text(\"SELECT CASE WHEN true THEN '; commit' END\"))",
         """
         try:
@@ -259,6 +259,17 @@ def test_a_handlers_advisory_lock_ends_with_its_event(local, ending):
     send_each(site, "odd")
     site.settle()
     assert (calls(site), site.sql("SELECT pg_try_advisory_xact_lock(7)")) == (["odd"], [(True,)])
+
+
+def test_a_handlers_execution_options_end_with_it(local):
+    code = """
+        assert not session.connection().get_execution_options()
+        session.connection().execution_options(schema_translate_map={None: "tenant"})
+    """
+    site = local(**acting(code))
+    send_each(site, "odd1", "odd2")
+    site.settle()
+    assert ran(site) == ["odd1", "odd2"]
 
 
 def test_any_text_survives_the_workers_statements(local):

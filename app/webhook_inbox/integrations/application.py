@@ -9,7 +9,7 @@ from typing import Any
 
 from psycopg2 import ProgrammingError
 from psycopg2.extensions import parse_dsn
-from sqlalchemy import URL, Engine
+from sqlalchemy import URL, Connection
 from sqlalchemy.orm import Session
 
 from webhook_inbox.storage.transactions.sessions import StrictSession
@@ -35,10 +35,10 @@ class Application:
         """A new driver's connection to its database, for events' transactions. None if it has no database."""
         return None
 
-    def run_handler(self, call: Call, engine: Engine) -> Sequence[Callback]:
-        """`engine` is in the event's transaction. Returns what to call once that has committed."""
+    def run_handler(self, call: Call, connection: Connection) -> Sequence[Callback]:
+        """`connection` is in the event's transaction. Returns what to call once that has committed."""
         with self.context():
-            self._run_with(StrictSession(engine, expire_on_commit=False), call)
+            self._run_with(StrictSession(connection, expire_on_commit=False), call)
         return ()
 
     def _run_with(self, session: Session, call: Call) -> None:

@@ -14,7 +14,7 @@ from django.db import DEFAULT_DB_ALIAS, close_old_connections, connections
 from django.db.backends.signals import connection_created
 from django.db.transaction import atomic
 from psycopg2 import extensions, extras
-from sqlalchemy import URL, Engine, event
+from sqlalchemy import URL, Connection, event
 from sqlalchemy.orm import SessionTransaction
 
 from webhook_inbox.integrations.application import Application, Call, Callback, libpq_options
@@ -71,7 +71,8 @@ class DjangoApplication(Application):
         self._joined = type("DatabaseWrapper", (_InEventTransaction, type(default)), {})(settings)
         return self._joined.open_for_events()
 
-    def run_handler(self, call: Call, engine: Engine) -> Sequence[Callback]:
+    def run_handler(self, call: Call, connection: Connection) -> Sequence[Callback]:
+        engine = connection.engine
         if engine.dialect.name == "postgresql" and not event.contains(
             engine, "before_cursor_execute", _load_as_usual
         ):
@@ -81,7 +82,7 @@ class DjangoApplication(Application):
         connections[DEFAULT_DB_ALIAS] = joined
         try:
             with self.context():
-                self._run_with(_Session(engine, expire_on_commit=False), call)
+                self._run_with(_Session(connection, expire_on_commit=False), call)
         finally:
             connections[DEFAULT_DB_ALIAS] = usual
         if joined.needs_rollback:

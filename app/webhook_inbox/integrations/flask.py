@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from flask import Flask
-from sqlalchemy import Engine
+from sqlalchemy import Connection, Engine
 from sqlalchemy.orm import Session
 
 from webhook_inbox.config.errors import ConfigError
@@ -61,9 +61,9 @@ class FlaskApplication(Application):
         with self.context():
             return detached_driver(self._engines[None])
 
-    def run_handler(self, call: Call, engine: Engine) -> Sequence[Callback]:
+    def run_handler(self, call: Call, connection: Connection) -> Sequence[Callback]:
         if not self._db:
-            return super().run_handler(call, engine)
+            return super().run_handler(call, connection)
         scoped = self._db.session
 
         def call_and_wait(session: Session) -> None:

@@ -26,6 +26,8 @@ _POLL_INTERVAL = 0.01
 # Under load it pays to let rows gather: a message costs about as much as thirty events.
 _LONGEST_GATHERING = 0.09
 _GATHERING_PER_ROW = 0.004
+# A full queue of batches keeps the workers busy for longer than this, times the rows in one batch.
+_BACKED_UP_PER_ROW = 0.00025
 _VACUUM_AFTER_ROWS = 20_000
 
 
@@ -38,6 +40,8 @@ class Relay:
         self._message_sizes = {Lane.BATCH: size, Lane.SOLO: 1, Lane.FORWARD: size}
         self._last_served = dict.fromkeys(Lane, "")
         self._rows_since_vacuum = 0
+        # Whether the last pass left due rows only because the broker held a full queue of batches.
+        self._is_backed_up = False
         self._stopping = threading.Event()
 
     def stop(self) -> None:
@@ -56,7 +60,10 @@ class Relay:
         poll_until = 0.0
         while not self._stopping.is_set():
             published, next_due = self.publish_due()
-            if published:
+            if self._is_backed_up:
+                time.sleep(max(self._message_sizes[Lane.BATCH] * _BACKED_UP_PER_ROW, _POLL_INTERVAL))
+                self._vacuum_after(published)
+            elif published:
                 is_behind = next_due <= 0
                 time.sleep(
                     _POLL_INTERVAL if is_behind else min(published * _GATHERING_PER_ROW, _LONGEST_GATHERING)
@@ -81,7 +88,7 @@ class Relay:
         # A destination that could take nothing a moment ago isn't due until it is worth asking again.
         channels = [(lane, name, max(due, self._limiter.backoff(name))) for lane, name, due in channels]
         next_due = min((seconds for _, _, seconds in channels if seconds > 0), default=_IDLE_SECONDS)
-        published = 0
+        published, unfinished = 0, []
         for lane in Lane:
             if due := sorted(
                 channel for in_lane, channel, seconds in channels if in_lane == lane and seconds <= 0
@@ -89,6 +96,8 @@ class Relay:
                 count, is_drained = self._fill(lane, due)
                 published += count
                 next_due = next_due if is_drained and count else 0
+                unfinished += [] if is_drained else [lane]
+        self._is_backed_up = unfinished == [Lane.BATCH]
         return published, next_due
 
     def _fill(self, lane: Lane, due: list[str]) -> tuple[int, bool]:

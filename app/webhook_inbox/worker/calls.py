@@ -57,7 +57,7 @@ class Caller:
         call = partial(handler.function, event)
         with tracing.span(f"handler {handler.name}"):
             # A context variable that it sets, such as a tenant or Django's time zone, ends with it.
-            run = partial(copy_context().run, self._application.run_handler, call, connection.engine)
+            run = partial(copy_context().run, self._application.run_handler, call, connection.for_handlers())
             callbacks = self._watchdog.call(handler.settings.timeout, run, connection.interrupt)
             transaction.check()
         return callbacks

@@ -15,7 +15,7 @@ from webhook_inbox.storage.tables import Lane
 from webhook_inbox.worker import results
 from webhook_inbox.worker.results import Result
 
-_RENEW_SECONDS = outbox.CLAIM_LEASE / 3
+_RENEW_SECONDS = outbox.CLAIM_LEASE / 2
 _RECHECK_SECONDS = 1
 
 

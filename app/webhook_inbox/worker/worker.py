@@ -17,8 +17,9 @@ from webhook_inbox.worker.jobs import Job, Reader
 from webhook_inbox.worker.results import Result
 from webhook_inbox.worker.transaction import TransactionRunner
 
-# After this long, the rest of a message is better off with other workers.
-_MESSAGE_SECONDS = 1
+# After this long, the rest of a message is better off with other workers. Sooner, if its handlers are slow.
+_MESSAGE_SECONDS = 3
+_SLOW_MESSAGE_SECONDS = 0.5
 # Slow events go one to a message, so that every worker can take some. That costs ten times as much, so
 # one stall of the machine or the database must not bring it about.
 _SLOW_RUNS = 2
@@ -58,22 +59,21 @@ class Worker:
 
     def _process(self, claim: Claim, events: Sequence[int]) -> None:
         rows = claim.take(events, self._max_crashes)
-        deleted, deadline = {row.event for row in rows}, 0.0
+        deleted, started = {row.event for row in rows}, time.monotonic()
         unfinished: list[tuple[int, Lane, float]] = []
         for jobs in self.reader.read(rows):
             deleted.difference_update(job.event.id for job in jobs)
-            deadline = deadline or time.monotonic() + _MESSAGE_SECONDS
-            busy, late = self._run_until(deadline, jobs, claim)
+            busy, late = self._run_in_time(started, jobs, claim)
             if busy and not late:
                 time.sleep(_BUSY_PAUSE)
-                busy, late = self._run_until(deadline, busy, claim)
+                busy, late = self._run_in_time(started, busy, claim)
             unfinished += [(job.event.id, job.lane, _BUSY_DELAY) for job in busy]
             unfinished += [(job.event.id, self._lane_for(job), 0) for job in late]
         claim.release(unfinished)
         if deleted:
             claim.drop(list(deleted))
 
-    def _run_until(self, deadline: float, jobs: Sequence[Job], claim: Claim) -> tuple[list[Job], list[Job]]:
+    def _run_in_time(self, started: float, jobs: Sequence[Job], claim: Claim) -> tuple[list[Job], list[Job]]:
         """Returns the events whose resources other workers have, and those that there was no time for."""
         busy: list[Job] = []
         busy_keys: set[int] = set()
@@ -84,7 +84,9 @@ class Worker:
             done = {result.job for result in self._run(free, claim)} if free else set()
             busy += [job for job in group if job not in done]
             busy_keys.update(job.lock_key for job in free if job not in done)
-            if time.monotonic() > deadline:
+            if time.monotonic() > started + (
+                _SLOW_MESSAGE_SECONDS if self._is_slow(group[0]) else _MESSAGE_SECONDS
+            ):
                 break
         return busy, [*itertools.chain(*groups)]
 
@@ -104,9 +106,11 @@ class Worker:
             self._slow_runs[kind] = self._slow_runs[kind] + 1 if done[0].is_slow else 0
         return done
 
+    def _is_slow(self, job: Job) -> bool:
+        return job.runs_alone and self._slow_runs[_kind(job)] >= _SLOW_RUNS
+
     def _lane_for(self, job: Job) -> Lane:
-        is_slow = job.runs_alone and self._slow_runs[_kind(job)] >= _SLOW_RUNS
-        return Lane.SOLO if is_slow and self._database.has_parallel_workers else Lane.BATCH
+        return Lane.SOLO if self._is_slow(job) and self._database.has_parallel_workers else Lane.BATCH
 
 
 def _kind(job: Job) -> tuple[str, ...]:

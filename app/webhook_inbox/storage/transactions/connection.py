@@ -22,7 +22,21 @@ class WorkerConnection(ABC):
         self.driver = driver
         self.engine = engine
         self._connection = engine.connect()
+        self._for_handlers: Connection | None = None
         self.is_closed = False
+
+    def for_handlers(self) -> Connection:
+        """The guarded connection of a handler's `session`. It is used again unless a handler has changed it."""
+        last = self._for_handlers
+        if (
+            last is None
+            or last.closed
+            or last.invalidated
+            or last.in_transaction()
+            or last.get_execution_options()
+        ):
+            last = self._for_handlers = self.engine.connect()
+        return last
 
     @abstractmethod
     def begin(

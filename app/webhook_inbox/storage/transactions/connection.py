@@ -26,7 +26,7 @@ class WorkerConnection(ABC):
         self.is_closed = False
 
     def for_handlers(self) -> Connection:
-        """The guarded connection of a handler's `session`. It is used again unless a handler has changed it."""
+        """The guarded connection of a handler's `session`, used again unless a handler has changed it."""
         last = self._for_handlers
         if (
             last is None

@@ -20,6 +20,7 @@ def lease(site):
 @pytest.fixture
 def short_messages(monkeypatch):
     monkeypatch.setattr(worker, "_MESSAGE_SECONDS", 0)
+    monkeypatch.setattr(worker, "_SLOW_MESSAGE_SECONDS", 0)
 
 
 def transactions(site):

@@ -9,7 +9,6 @@ from celery import Celery
 from celery.loaders.base import BaseLoader
 from kombu import Queue
 from kombu.exceptions import ChannelError
-from redis import ResponseError
 
 from webhook_inbox.config.environment import Environment
 from webhook_inbox.config.errors import ConfigError
@@ -99,6 +98,9 @@ def make_celery(environment: Environment) -> Celery:
 
 def try_writing(celery: Celery) -> None:
     """Raises ConfigError for Redis Cluster, and Redis's own error if it would refuse a message."""
+    # Slow to import, and embedded mode never needs it.
+    from redis import ResponseError
+
     try:
         with celery.connection_for_write(transport_options={"max_retries": 0}) as connection:
             # Neither key exists. Like a worker's queues, they would be in different slots of a cluster.

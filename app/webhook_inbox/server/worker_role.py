@@ -113,14 +113,13 @@ class WorkerRole:
             _config = self._inbox.config
             if self._inbox.environment.redis_url:
                 refuse_cluster(self._celery)
-        if "prefork" in str(sender.pool_cls):
-            # The parent never imports the user's code, so its forks share no connection that the code opens.
+        self._is_prefork = "prefork" in str(sender.pool_cls)
+        if self._is_prefork:
+            # Now, since Celery gives the pool's processes only seconds to start. The parent never imports
+            # the user's code, so its forks share no connection that the code opens.
             _try_in_fork(self._prepare)
-        else:
-            self._prepare()
 
     def _prepare(self) -> None:
-        """Before any process of the pool starts, since Celery gives those only seconds."""
         self._load()
         with _exiting_on_mistakes():
             startup.try_to_prepare(self._inbox.database, self._inbox.config)
@@ -140,7 +139,11 @@ class WorkerRole:
             self._celery.tasks.unregister(name)
 
     def _start_process(self, **_: Any) -> None:
-        self._load()
+        if self._is_prefork:
+            self._load()
+        else:
+            # No sooner, or Celery's start-up would call the receivers meant for the user's own worker.
+            self._prepare()
         self._worker = Worker(self._inbox.database, self._inbox.config)
         # Parsed payloads are many small objects, which frequent collections would walk again and again.
         gc.freeze()
